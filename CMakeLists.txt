@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(onnx_memopt VERSION 0.1.0 LANGUAGES C CXX)
+
+option(ONNX_MEMOPT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ONNX_MEMOPT_BENCHMARKS "Build the benchmarks" OFF)
+option(ONNX_MEMOPT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+                    -fno-semantic-interposition)
+if(ONNX_MEMOPT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(third_party/dependencies.cmake)
+add_subdirectory(onnx_memopt)
+
+if(ONNX_MEMOPT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(ONNX_MEMOPT_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

@@ -1,0 +1,101 @@
+#include "onnx_memopt/base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <utility>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+
+namespace onnx_memopt {
+namespace {
+
+std::string ErrnoText() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+InputFile::InputFile(const std::filesystem::path& path) : name_(Printable(path.string())) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) Fail("{}: cannot read it: {}", name_, ErrnoText());
+  if (S_ISDIR(status.st_mode)) Fail("{}: this is a folder (a directory), not a file", name_);
+  if (!S_ISREG(status.st_mode)) Fail("{}: this is not a regular file; save it to one", name_);
+  size_ = status.st_size;
+  descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor_ < 0) Fail("{}: cannot read it: {}", name_, ErrnoText());
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+void InputFile::Read(int64_t offset, int64_t length, char* into) const {
+  for (int64_t done = 0; done < length;) {
+    const ssize_t count = pread(descriptor_, into + done, length - done, offset + done);
+    if (count == 0) Fail("{}: the file is truncated: it ends at byte {}", name_, size_);
+    if (count < 0 && errno != EINTR) Fail("{}: cannot read it: {}", name_, ErrnoText());
+    if (count > 0) done += count;
+  }
+}
+
+std::string ReadFile(const std::filesystem::path& path, int64_t max_bytes) {
+  const InputFile file(path);
+  if (file.size() > max_bytes) {
+    Fail("{}: the file is too large: the limit is {}", Printable(path.string()),
+         HumanBytes(max_bytes));
+  }
+  std::string bytes(file.size(), '\0');
+  file.Read(0, file.size(), bytes.data());
+  return bytes;
+}
+
+OutputFile::OutputFile(const std::filesystem::path& path)
+    : name_(Printable(path.string())), target_(path) {
+  struct stat status{};
+  const bool exists = stat(path.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    if (exists) target_ = std::filesystem::canonical(path);
+    static std::atomic<int> serial = 0;
+    temporary_ = target_.parent_path() / Format(".onnx-memopt-{}-{}.tmp", getpid(), serial++);
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor_ >= 0 && exists) fchmod(descriptor_, status.st_mode & 0777);
+  }
+  if (descriptor_ < 0) FailWithErrno();
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void OutputFile::Write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) FailWithErrno();
+    if (count > 0) bytes.remove_prefix(count);
+  }
+}
+
+void OutputFile::Commit() {
+  // Before the old contents go, the new ones must be able to outlast a power cut.
+  const bool replaces = !temporary_.empty() && access(target_.c_str(), F_OK) == 0;
+  if (replaces && fdatasync(descriptor_) != 0) FailWithErrno();
+  if (close(std::exchange(descriptor_, -1)) != 0) FailWithErrno();
+  if (!temporary_.empty() && rename(temporary_.c_str(), target_.c_str()) != 0) FailWithErrno();
+  temporary_.clear();
+}
+
+void OutputFile::FailWithErrno() const { Fail("{}: cannot write it: {}", name_, ErrnoText()); }
+
+void WriteFile(const std::filesystem::path& path, std::string_view bytes) {
+  OutputFile file(path);
+  file.Write(bytes);
+  file.Commit();
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,44 @@
+# Sourced by the other scripts: makes .conda/ from environment.yml when that has changed, puts its
+# tools first on PATH, and defines `build`. Everything goes to standard error.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+prefix=$root/.conda
+
+create_environment() {
+  local tool
+  for tool in micromamba mamba conda; do
+    if command -v $tool >/dev/null; then
+      CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+        $tool env create --quiet --prefix "$prefix" --file "$root/environment.yml"
+      return
+    fi
+  done
+  python3 -m pip install --quiet --upgrade --target "$root/.conda-tools" py-rattler pyyaml
+  PYTHONPATH=$root/.conda-tools python3 "$root/scripts/create_environment.py" \
+    "$root/environment.yml" "$prefix"
+}
+
+if ! cmp -s "$root/environment.yml" "$prefix/environment.yml"; then
+  echo "Setting up $prefix ..." >&2
+  rm -rf "$prefix"
+  create_environment >&2
+  cp "$root/environment.yml" "$prefix/"
+fi
+
+prefix=$(cd "$prefix" && pwd -P)
+export PATH=$prefix/bin:$PATH
+export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_COMPILERCHECK=content
+
+# build FOLDER TARGET [CMAKE_OPTION]...
+build() {
+  local folder=$root/$1 target=$2
+  shift 2
+  if [[ ! -f $folder/build.ninja || $# -gt 0 ]]; then
+    cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING \
+      -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_BUILD_RPATH="$prefix/lib" \
+      -DCMAKE_C_COMPILER="$prefix/bin/cc" -DCMAKE_CXX_COMPILER="$prefix/bin/c++" \
+      -DCMAKE_CXX_COMPILER_LAUNCHER="$prefix/bin/ccache" \
+      -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" "$@" >&2
+  fi
+  ninja -C "$folder" -j "${JOBS:-$(nproc)}" "$target" 2>&1 |
+    sed -u -E '/^ninja: (Entering|no work)|Re-checking globbed/d' >&2
+}
