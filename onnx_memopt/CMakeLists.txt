@@ -11,3 +11,4 @@ endfunction()
 
 memopt_module(base)
 target_link_libraries(memopt_base PUBLIC fmt::fmt onnx_memopt_headers Threads::Threads)
+memopt_module(pack DEPENDS base)

@@ -9,3 +9,4 @@ function(memopt_test name)
 endfunction()
 
 memopt_test(base)
+memopt_test(pack)

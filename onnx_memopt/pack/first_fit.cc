@@ -1,0 +1,85 @@
+#include "onnx_memopt/pack/first_fit.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/pack/free_space.h"
+
+namespace onnx_memopt::pack {
+namespace {
+
+// Puts the pieces at the lowest base from `base` up that suits them all, and returns it.
+int64_t Place(std::span<const Piece> pieces, int64_t base, int64_t alignment, FreeSpace& space) {
+  for (size_t agreed = 0, i = 0; agreed < pieces.size(); i = i + 1 < pieces.size() ? i + 1 : 0) {
+    const int64_t next = space.FindBase(pieces[i], base, alignment);
+    if (next > kMaxHeight) return next;
+    agreed = next == base ? agreed + 1 : 1;
+    base = next;
+  }
+  for (const Piece& piece : pieces) {
+    if (pieces.size() > 1) space.FindBase(piece, base, alignment);
+    space.Take(piece, base);
+  }
+  return base;
+}
+
+std::vector<int64_t> PlaceItems(const Problem& problem, const Translation& translation,
+                                std::span<const int32_t> order) {
+  int64_t steps = 0;
+  return BufferOffsets(problem, translation, FirstFit(translation.instance, order, steps));
+}
+
+}  // namespace
+
+Packing FirstFit(const Instance& instance, std::span<const int32_t> order, int64_t& steps) {
+  FreeSpace space(instance.sections);
+  Packing packing{std::vector<int64_t>(instance.items.size()), 0};
+  const auto place = [&](size_t index, int64_t from) {
+    const Item& item = instance.items[index];
+    packing.bases[index] = Place(instance.PiecesOf(item), from, item.alignment, space);
+    packing.height = std::max(packing.height, packing.bases[index] + item.height);
+    return packing.bases[index];
+  };
+  for (size_t index = 0; index < instance.items.size(); ++index) {
+    const Item& item = instance.items[index];
+    if (item.fixed() && place(index, item.fixed_base) != item.fixed_base) {
+      Fail("the buffer fixed at offset {} overlaps another fixed buffer", item.fixed_base);
+    }
+  }
+  for (const int32_t index : order) {
+    if (!instance.items[index].fixed()) place(index, 0);
+  }
+  steps += space.steps();
+  return packing;
+}
+
+std::vector<int32_t> LargestFirst(const Instance& instance) {
+  std::vector<std::pair<int64_t, int32_t>> keyed(instance.items.size());
+  for (size_t i = 0; i < keyed.size(); ++i) keyed[i] = {-instance.items[i].height, i};
+  std::ranges::stable_sort(keyed, {}, [](const auto& entry) { return entry.first; });
+  std::vector<int32_t> order(keyed.size());
+  for (size_t i = 0; i < keyed.size(); ++i) order[i] = keyed[i].second;
+  return order;
+}
+
+std::vector<int64_t> PlaceLargestFirst(const Problem& problem) {
+  const Translation translation = Translate(problem);
+  return PlaceItems(problem, translation, LargestFirst(translation.instance));
+}
+
+std::vector<int64_t> PlaceInOrder(const Problem& problem, std::span<const int32_t> order) {
+  const Translation translation = Translate(problem);
+  std::vector<bool> listed(translation.instance.items.size());
+  std::vector<int32_t> items;
+  items.reserve(listed.size());
+  for (const int32_t buffer : order) {
+    const int32_t item = translation.item_of_buffer.at(buffer);
+    if (!listed[item]) items.push_back(item);
+    listed[item] = true;
+  }
+  if (items.size() != listed.size()) Fail("the order of placement leaves out a buffer");
+  return PlaceItems(problem, translation, items);
+}
+
+}  // namespace onnx_memopt::pack

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "onnx_memopt/pack/instance.h"
+#include "onnx_memopt/pack/problem.h"
+
+namespace onnx_memopt::pack {
+
+// Weighted interval colouring, as in Samsung ONE: largest first, ties by index, each at the lowest
+// offset clear of every buffer that it interferes with. A group counts as one buffer of its whole
+// height. Fixed buffers go first, and the capacity is not looked at. Returns an offset a buffer.
+std::vector<int64_t> PlaceLargestFirst(const Problem& problem);
+
+// The same in `order`, which names each buffer once. A group goes with its first member there.
+std::vector<int64_t> PlaceInOrder(const Problem& problem, std::span<const int32_t> order);
+
+// Items by falling height, ties by index.
+std::vector<int32_t> LargestFirst(const Instance& instance);
+
+// First fit of items, adding its work to `steps`. Throws Error if fixed items overlap.
+Packing FirstFit(const Instance& instance, std::span<const int32_t> order, int64_t& steps);
+
+}  // namespace onnx_memopt::pack

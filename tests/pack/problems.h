@@ -1,0 +1,83 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <random>
+#include <vector>
+
+#include "onnx_memopt/pack/problem.h"
+
+namespace onnx_memopt::pack {
+
+struct Mix {
+  int buffers = 8;
+  int times = 8;
+  int max_size = 5;
+  bool aligned = false;
+  bool fixed = false;
+  bool grouped = false;
+};
+
+inline bool Collide(const Buffer& a, int64_t at_a, const Buffer& b, int64_t at_b) {
+  if (a.group != kNoGroup && a.group == b.group) return false;
+  return std::max(a.lower, b.lower) < std::min(a.upper, b.upper) &&
+         std::max(at_a, at_b) < std::min(at_a + a.size, at_b + b.size);
+}
+
+inline Problem RandomProblem(uint32_t seed, const Mix& mix) {
+  std::mt19937 random(seed);
+  const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
+  Problem problem;
+  for (int i = 0; i < mix.buffers; ++i) {
+    Buffer buffer;
+    buffer.lower = below(mix.times);
+    buffer.upper = buffer.lower + 1 + below(below(3) == 0 ? mix.times : 3);
+    buffer.size = below(20) == 0 ? 0 : 1 + below(mix.max_size);
+    if (mix.aligned) buffer.alignment = 1 + below(4);
+    if (mix.grouped && below(2) == 0) {
+      buffer.group = below(1 + mix.buffers / 4);
+      buffer.offset_in_group = below(mix.max_size) / buffer.alignment * buffer.alignment;
+    } else if (mix.fixed && below(4) == 0) {
+      const int64_t at = below(2 * mix.max_size) / buffer.alignment * buffer.alignment;
+      const auto in_the_way = [&](const Buffer& other) {
+        return other.fixed_offset && Collide(buffer, at, other, *other.fixed_offset);
+      };
+      if (std::ranges::none_of(problem.buffers, in_the_way)) buffer.fixed_offset = at;
+    }
+    problem.buffers.push_back(buffer);
+  }
+  return problem;
+}
+
+// The buffers that move together: fixed ones first, then in the order of their first members.
+inline std::vector<std::vector<int>> Units(const Problem& problem) {
+  const std::vector<Buffer>& buffers = problem.buffers;
+  std::vector<std::vector<int>> units;
+  for (int i = 0; i < buffers.size(); ++i) {
+    const auto unit = std::ranges::find_if(units, [&](const std::vector<int>& members) {
+      return buffers[i].group != kNoGroup && buffers[members[0]].group == buffers[i].group;
+    });
+    (unit == units.end() ? units.emplace_back() : *unit).push_back(i);
+  }
+  std::ranges::stable_partition(units, [&](const std::vector<int>& unit) {
+    return buffers[unit[0]].fixed_offset.has_value();
+  });
+  return units;
+}
+
+// Puts `unit` at `base` if it may lie there. A buffer that is not placed has offset -1.
+inline bool TryBase(const Problem& problem, const std::vector<int>& unit, int64_t base,
+                    std::vector<int64_t>& offsets) {
+  for (const int i : unit) {
+    const Buffer& buffer = problem.buffers[i];
+    const int64_t at = base + buffer.offset_in_group;
+    if (at % buffer.alignment != 0 || buffer.fixed_offset.value_or(at) != at) return false;
+    for (int j = 0; j < offsets.size(); ++j) {
+      if (offsets[j] >= 0 && Collide(buffer, at, problem.buffers[j], offsets[j])) return false;
+    }
+  }
+  for (const int i : unit) offsets[i] = base + problem.buffers[i].offset_in_group;
+  return true;
+}
+
+}  // namespace onnx_memopt::pack
