@@ -27,6 +27,11 @@ dependencies:
   - onnxruntime=1.26.*=*cpu
   - pytest
   - jsonschema
+  - matplotlib-base
+  # The Python package
+  - pip
+  - nanobind
+  - scikit-build-core
   # Linters
   - clang-tools=22.1
   - clang-22=22.1
