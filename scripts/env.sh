@@ -28,17 +28,18 @@ prefix=$(cd "$prefix" && pwd -P)
 export PATH=$prefix/bin:$PATH
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_COMPILERCHECK=content
 
+# configure FOLDER [CMAKE_OPTION]...
+configure() {
+  cmake -S "$root" -B "$root/$1" -G Ninja --log-level=WARNING \
+    -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_BUILD_RPATH="$prefix/lib" \
+    -DCMAKE_C_COMPILER="$prefix/bin/cc" -DCMAKE_CXX_COMPILER="$prefix/bin/c++" \
+    -DCMAKE_CXX_COMPILER_LAUNCHER="$prefix/bin/ccache" \
+    -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" "${@:2}" >&2
+}
+
 # build FOLDER TARGET [CMAKE_OPTION]...
 build() {
-  local folder=$root/$1 target=$2
-  shift 2
-  if [[ ! -f $folder/build.ninja || $# -gt 0 ]]; then
-    cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING \
-      -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_BUILD_RPATH="$prefix/lib" \
-      -DCMAKE_C_COMPILER="$prefix/bin/cc" -DCMAKE_CXX_COMPILER="$prefix/bin/c++" \
-      -DCMAKE_CXX_COMPILER_LAUNCHER="$prefix/bin/ccache" \
-      -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" "$@" >&2
-  fi
-  ninja -C "$folder" -j "${JOBS:-$(nproc)}" "$target" 2>&1 |
+  [[ -f $root/$1/build.ninja && $# -eq 2 ]] || configure "$1" "${@:3}"
+  ninja -C "$root/$1" -j "${JOBS:-$(nproc)}" "$2" 2>&1 |
     sed -u -E '/^ninja: (Entering|no work)|Re-checking globbed/d' >&2
 }

@@ -10,3 +10,10 @@ endfunction()
 
 memopt_test(base)
 memopt_test(pack)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC memopt_io PRIVATE ${ONNX_LIBRARIES})
+target_compile_options(test_support PRIVATE -O0)
+
+memopt_test(io test_support)

@@ -81,11 +81,16 @@ void OutputFile::Write(std::string_view bytes) {
   }
 }
 
-void OutputFile::Commit() {
+void OutputFile::Close() {
+  if (descriptor_ < 0) return;
   // Before the old contents go, the new ones must be able to outlast a power cut.
   const bool replaces = !temporary_.empty() && access(target_.c_str(), F_OK) == 0;
   if (replaces && fdatasync(descriptor_) != 0) FailWithErrno();
   if (close(std::exchange(descriptor_, -1)) != 0) FailWithErrno();
+}
+
+void OutputFile::Commit() {
+  Close();
   if (!temporary_.empty() && rename(temporary_.c_str(), target_.c_str()) != 0) FailWithErrno();
   temporary_.clear();
 }

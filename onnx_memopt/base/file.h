@@ -37,6 +37,8 @@ class OutputFile {
   ~OutputFile();
 
   void Write(std::string_view bytes);
+  // Ends the writing, and shows any failure of it, without yet replacing anything.
+  void Close();
   void Commit();
 
  private:

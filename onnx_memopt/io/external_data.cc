@@ -1,0 +1,88 @@
+#include "onnx_memopt/io/external_data.h"
+
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+
+namespace onnx_memopt {
+namespace {
+
+int64_t ParseCount(const onnx::TensorProto& tensor, const onnx::StringStringEntryProto& entry) {
+  int64_t count = -1;
+  const char* const end = entry.value().data() + entry.value().size();
+  if (std::from_chars(entry.value().data(), end, count).ptr != end || count < 0) {
+    Fail("the external data of {} has the {} {}, which is no byte count", Quoted(tensor.name()),
+         entry.key(), Quoted(entry.value()));
+  }
+  return count;
+}
+
+struct TensorWalk {
+  const std::function<void(onnx::TensorProto&)>& visit;
+
+  void operator()(onnx::TensorProto& tensor) const { visit(tensor); }
+  void operator()(onnx::SparseTensorProto& sparse) const {
+    if (sparse.has_values()) visit(*sparse.mutable_values());
+    if (sparse.has_indices()) visit(*sparse.mutable_indices());
+  }
+  void operator()(onnx::AttributeProto& attribute) const {
+    if (attribute.has_t()) visit(*attribute.mutable_t());
+    if (attribute.has_sparse_tensor()) (*this)(*attribute.mutable_sparse_tensor());
+    if (attribute.has_g()) (*this)(*attribute.mutable_g());
+    All(*attribute.mutable_tensors());
+    All(*attribute.mutable_sparse_tensors());
+    All(*attribute.mutable_graphs());
+  }
+  void operator()(onnx::NodeProto& node) const { All(*node.mutable_attribute()); }
+  void operator()(onnx::GraphProto& graph) const {
+    All(*graph.mutable_initializer());
+    All(*graph.mutable_sparse_initializer());
+    All(*graph.mutable_node());
+  }
+  void operator()(onnx::FunctionProto& function) const {
+    All(*function.mutable_node());
+    All(*function.mutable_attribute_proto());
+  }
+  void operator()(onnx::TrainingInfoProto& training) const {
+    if (training.has_initialization()) (*this)(*training.mutable_initialization());
+    if (training.has_algorithm()) (*this)(*training.mutable_algorithm());
+  }
+  template <typename Messages>
+  void All(Messages& messages) const {
+    for (auto& message : messages) (*this)(message);
+  }
+};
+
+}  // namespace
+
+std::optional<ExternalData> ExternalDataOf(const onnx::TensorProto& tensor) {
+  if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return std::nullopt;
+  ExternalData data;
+  for (const auto& entry : tensor.external_data()) {
+    if (entry.key() == "location") data.location = entry.value();
+    if (entry.key() == "offset") data.offset = ParseCount(tensor, entry);
+    if (entry.key() == "length") data.length = ParseCount(tensor, entry);
+  }
+  const std::string_view location = data.location;
+  const bool climbs = location.find("..") != std::string_view::npos &&
+                      std::ranges::count(std::filesystem::path(location), "..") > 0;
+  if (location.empty() || location.starts_with('/') || climbs ||
+      location.find('\0') != std::string_view::npos) {
+    Fail("the external data of {} is at {}, which is no file inside the model's folder",
+         Quoted(tensor.name()), Quoted(location));
+  }
+  return data;
+}
+
+void ForEachTensor(onnx::ModelProto& model, const std::function<void(onnx::TensorProto&)>& visit) {
+  const TensorWalk walk{visit};
+  walk(*model.mutable_graph());
+  walk.All(*model.mutable_functions());
+  walk.All(*model.mutable_training_info());
+}
+
+}  // namespace onnx_memopt

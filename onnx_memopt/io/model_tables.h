@@ -1,0 +1,23 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <string_view>
+#include <vector>
+
+#include "onnx_memopt/io/model.h"
+
+namespace onnx_memopt {
+
+struct Model::Tables {
+  struct OfScope {
+    onnx::GraphProto* graph = nullptr;
+    boost::unordered_flat_map<std::string_view, ValueId> names;
+    std::vector<ValueId> slots;  // What its nodes' inputs and outputs point into.
+  };
+  IdVector<ScopeId, OfScope> scopes;
+};
+
+// Fills a Model from its protobuf.
+void IndexModel(Model& model);
+
+}  // namespace onnx_memopt

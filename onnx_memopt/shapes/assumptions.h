@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace onnx_memopt {
+
+// What the user says about sizes. A plan records it, and holds only where it is true.
+struct Assumptions {
+  // --dim: by the dimension's name, or INPUT:AXIS for one without.
+  std::map<std::string, int64_t> dims;
+  // --shape: the whole shape of an input, or of an unknown operator's output.
+  std::map<std::string, std::vector<int64_t>> shapes;
+  // --bound: the most that a size which depends on the data will be.
+  std::map<std::string, int64_t> bounds;
+};
+
+}  // namespace onnx_memopt
