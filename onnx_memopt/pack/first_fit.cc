@@ -1,6 +1,7 @@
 #include "onnx_memopt/pack/first_fit.h"
 
 #include <algorithm>
+#include <boost/dynamic_bitset.hpp>
 #include <utility>
 
 #include "onnx_memopt/base/fail.h"
@@ -22,6 +23,44 @@ int64_t Place(std::span<const Piece> pieces, int64_t base, int64_t alignment, Fr
     space.Take(piece, base);
   }
   return base;
+}
+
+// Only the order of items that conflict matters. So an item within one block of time is held back
+// until a longer one reaches that block, and a long problem is worked on in runs that fit the
+// cache.
+std::vector<int32_t> InLocalRuns(const Instance& instance, std::span<const int32_t> order) {
+  constexpr int32_t kBlockSections = 4096;
+  if (instance.sections <= kBlockSections) return {order.begin(), order.end()};
+  std::vector<std::pair<int32_t, int32_t>> blocks_of_item;
+  blocks_of_item.reserve(instance.items.size());
+  for (const Item& item : instance.items) {
+    const Span span = instance.SpanOf(item);
+    blocks_of_item.emplace_back(span.first / kBlockSections, (span.end - 1) / kBlockSections);
+  }
+  std::vector<int32_t> result;
+  result.reserve(order.size());
+  std::vector<std::vector<int32_t>> held(instance.sections / kBlockSections + 1);
+  boost::dynamic_bitset<> holding(held.size());
+  const auto release = [&](size_t first, size_t last) {
+    for (size_t block = holding[first] ? first : holding.find_next(first); block <= last;
+         block = holding.find_next(block)) {
+      result.insert(result.end(), held[block].begin(), held[block].end());
+      held[block].clear();
+      holding[block] = false;
+    }
+  };
+  for (const int32_t item : order) {
+    const auto [first, last] = blocks_of_item[item];
+    if (first == last) {
+      held[first].push_back(item);
+      holding[first] = true;
+    } else {
+      release(first, last);
+      result.push_back(item);
+    }
+  }
+  release(0, held.size() - 1);
+  return result;
 }
 
 std::vector<int64_t> PlaceItems(const Problem& problem, const Translation& translation,
@@ -47,7 +86,7 @@ Packing FirstFit(const Instance& instance, std::span<const int32_t> order, int64
       Fail("the buffer fixed at offset {} overlaps another fixed buffer", item.fixed_base);
     }
   }
-  for (const int32_t index : order) {
+  for (const int32_t index : InLocalRuns(instance, order)) {
     if (!instance.items[index].fixed()) place(index, 0);
   }
   steps += space.steps();

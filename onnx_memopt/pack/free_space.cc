@@ -53,12 +53,12 @@ int64_t FreeSpace::FindBase(const Piece& piece, int64_t base, int64_t alignment)
       cursors[count++] = {nodes_[node].strip.bottom, node, roots_[ancestor]};
     }
   }
-  steps_ += 4 + 2 * count;
+  steps_ += 10 + 6 * count;
 
   found_.clear();
   int64_t free_until = start;
   while (count > 0) {
-    steps_ += 3;
+    steps_ += 8;
     Cursor& cursor =
         *std::ranges::min_element(cursors.begin(), cursors.begin() + count, {}, &Cursor::bottom);
     if (cursor.bottom > free_until) {
@@ -84,7 +84,7 @@ void FreeSpace::Take(const Piece& piece, int64_t base) {
   Strip before{};
   Strip after{};
   for (const int32_t node : found_) {
-    steps_ += 6;
+    steps_ += 16;
     const Strip strip = nodes_[node].strip;
     if (strip.top > top) {
       nodes_[node].strip.bottom = top;

@@ -17,11 +17,6 @@ int64_t OffsetInItem(const Buffer& buffer) {
   return buffer.group == kNoGroup ? 0 : buffer.offset_in_group;
 }
 
-struct Span {
-  int32_t first = 0;
-  int32_t end = 0;
-};
-
 // Renumbers times, keeping their order, to below the count that it returns.
 size_t RankTimes(std::span<const Buffer> buffers, std::vector<Span>& spans) {
   int64_t earliest = std::numeric_limits<int64_t>::max();
@@ -196,6 +191,26 @@ void MakePieces(std::span<const Buffer> buffers, Translation& translation) {
 
 }  // namespace
 
+Span Instance::SpanOf(const Item& item) const {
+  if (item.first_piece == item.end_piece) return {};
+  Span span{sections, 0};
+  for (const Piece& piece : PiecesOf(item)) {
+    span = {std::min(span.first, piece.first), std::max(span.end, piece.end)};
+  }
+  return span;
+}
+
+void Instance::AddItem(std::span<const Piece> item_pieces, int64_t fixed_base) {
+  Item& item = items.emplace_back();
+  item.fixed_base = fixed_base;
+  item.first_piece = pieces.size();
+  for (const Piece& piece : item_pieces) {
+    pieces.push_back(piece);
+    item.height = std::max(item.height, piece.offset + piece.size);
+  }
+  item.end_piece = pieces.size();
+}
+
 Translation Translate(const Problem& problem) {
   if (problem.buffers.size() > kMaxBuffers) Fail("there are more than {} buffers", kMaxBuffers);
   Translation translation;
@@ -213,6 +228,53 @@ std::vector<int64_t> BufferOffsets(const Problem& problem, const Translation& tr
     offsets[i] = packing.bases[translation.item_of_buffer[i]] + OffsetInItem(problem.buffers[i]);
   }
   return offsets;
+}
+
+Packing PackingAt(const Instance& instance, std::vector<int64_t> bases) {
+  int64_t height = 0;
+  for (size_t i = 0; i < bases.size(); ++i) {
+    height = std::max(height, bases[i] + instance.items[i].height);
+  }
+  return {std::move(bases), height};
+}
+
+void PadToAlignment(Instance& instance) {
+  int64_t common = 0;
+  for (const Item& item : instance.items) {
+    for (const Piece& piece : instance.PiecesOf(item)) {
+      common = std::gcd(common, std::gcd(item.alignment, piece.offset));
+      if (common == 1) return;
+    }
+  }
+  for (Piece& piece : instance.pieces) {
+    const int64_t padded = RoundUp(piece.size, common);
+    if (padded > kMaxHeight - piece.offset) throw Overflow();
+    instance.padding = std::max(instance.padding, padded - piece.size);
+    piece.size = padded;
+  }
+}
+
+int64_t Grain(const Instance& instance) {
+  int64_t grain = 0;
+  const auto divide = [&](int64_t value) {
+    if (grain == 0 || value % grain != 0) grain = std::gcd(grain, value);
+  };
+  for (const Item& item : instance.items) {
+    divide(item.height);
+    if (item.fixed()) divide(item.fixed_base);
+  }
+  for (const Piece& piece : instance.pieces) {
+    divide(piece.size);
+    divide(piece.offset);
+  }
+  // An alignment that divides the grain rounds nothing up. Lowering the grain can end that.
+  for (int64_t before = 0; before != grain;) {
+    before = grain;
+    for (const Item& item : instance.items) {
+      if (grain % item.alignment != 0) divide(item.alignment);
+    }
+  }
+  return std::max<int64_t>(grain, 1);
 }
 
 std::vector<int64_t> SectionLoads(const Instance& instance) {

@@ -13,6 +13,14 @@ inline constexpr int64_t kMaxHeight = (int64_t{1} << 62) - 1;
 inline constexpr int64_t kMovable = -1;
 inline constexpr size_t kMaxBuffers = 100'000'000;
 
+// Sections [first, end).
+struct Span {
+  int32_t first = 0;
+  int32_t end = 0;
+
+  bool Contains(Span other) const { return first <= other.first && other.end <= end; }
+};
+
 // A rectangle of an item: `size` bytes, `offset` above the item's base, in sections [first, end).
 struct Piece {
   int32_t first = 0;
@@ -38,10 +46,16 @@ struct Instance {
   int32_t sections = 0;
   std::vector<Item> items;
   std::vector<Piece> pieces;
+  // The most by which a piece overstates its size; see PadToAlignment().
+  int64_t padding = 0;
 
   std::span<const Piece> PiecesOf(const Item& item) const {
     return {pieces.data() + item.first_piece, pieces.data() + item.end_piece};
   }
+  // The sections from an item's first piece to its last. Empty if it has none.
+  Span SpanOf(const Item& item) const;
+  // Adds an item of one or more pieces, as high as they reach.
+  void AddItem(std::span<const Piece> item_pieces, int64_t fixed_base = kMovable);
 };
 
 // A base for each item.
@@ -64,6 +78,16 @@ Translation Translate(const Problem& problem);
 // An offset for each buffer. Throws Overflow if no packing was found.
 std::vector<int64_t> BufferOffsets(const Problem& problem, const Translation& translation,
                                    const Packing& packing);
+
+// The packing with these bases.
+Packing PackingAt(const Instance& instance, std::vector<int64_t> bases);
+
+// Where all pieces start at multiples of one number, rounds their sizes up to it. That allows the
+// same packings, and shows the bytes lost to alignment in the loads.
+void PadToAlignment(Instance& instance);
+
+// A number that divides the height of every packing in which nothing can move down.
+int64_t Grain(const Instance& instance);
 
 // The bytes in use in each section.
 std::vector<int64_t> SectionLoads(const Instance& instance);

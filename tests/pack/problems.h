@@ -80,4 +80,27 @@ inline bool TryBase(const Problem& problem, const std::vector<int>& unit, int64_
   return true;
 }
 
+// Tries every base for every unit from `next` on.
+inline bool Fits(const Problem& problem, const std::vector<std::vector<int>>& units, size_t next,
+                 int64_t height, std::vector<int64_t>& offsets) {
+  if (next == units.size()) return true;
+  int64_t reach = 0;
+  for (const int i : units[next]) {
+    reach = std::max(reach, problem.buffers[i].offset_in_group + problem.buffers[i].size);
+  }
+  for (int64_t base = 0; base + reach <= height; ++base) {
+    if (!TryBase(problem, units[next], base, offsets)) continue;
+    if (Fits(problem, units, next + 1, height, offsets)) return true;
+    for (const int i : units[next]) offsets[i] = -1;
+  }
+  return false;
+}
+
+inline int64_t LeastHeight(const Problem& problem) {
+  std::vector<int64_t> offsets(problem.buffers.size(), -1);
+  int64_t height = 0;
+  while (!Fits(problem, Units(problem), 0, height, offsets)) ++height;
+  return height;
+}
+
 }  // namespace onnx_memopt::pack
