@@ -1,0 +1,2 @@
+add_executable(dump_shapes dump_shapes.cc)
+target_link_libraries(dump_shapes PRIVATE memopt_shapes nlohmann_json::nlohmann_json)

@@ -1,0 +1,198 @@
+#include "onnx_memopt/shapes/binding.h"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+
+namespace onnx_memopt {
+namespace {
+
+constexpr size_t kMaxFormulaLength = 256;
+constexpr size_t kMaxNamesListed = 12;
+
+std::vector<ValueId> FedInputs(const Model& model) {
+  std::vector<ValueId> inputs = model[kMainScope].inputs;
+  std::erase_if(inputs, [&](ValueId id) { return model[id].origin != Origin::kInput; });
+  return inputs;
+}
+
+DeclaredType InnermostType(const onnx::TypeProto* type) {
+  DeclaredType declared = ReadDeclared(type);
+  while (declared.inner != nullptr) declared = ReadDeclared(declared.inner);
+  return declared;
+}
+
+std::string_view Trimmed(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  return text;
+}
+
+// The names in "past + 2*sequence"; a plain name gives itself.
+void AddPartsOf(std::string_view formula, std::set<std::string>& names) {
+  names.emplace(formula);
+  for (size_t begin = 0; begin < formula.size();) {
+    const size_t end = std::min(formula.find_first_of("+*", begin), formula.size());
+    const std::string_view part = Trimmed(formula.substr(begin, end - begin));
+    if (part.find_first_not_of("0123456789") != std::string_view::npos) names.emplace(part);
+    begin = end + 1;
+  }
+}
+
+std::string Listed(const std::set<std::string>& names) {
+  std::string text;
+  size_t count = 0;
+  for (const std::string& name : names) {
+    if (++count > kMaxNamesListed) return text + ", ...";
+    text += (text.empty() ? "" : ", ") + Quoted(name);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string AxisName(std::string_view tensor, size_t axis) { return Format("{}:{}", tensor, axis); }
+
+Binding::Binding(const Model& model, const Assumptions& given) : assumptions_(given) {
+  for (const auto& [name, value] : given.dims) {
+    if (value < 0) Fail("--dim {}={}: a dimension cannot be negative", Printable(name), value);
+  }
+  for (const auto& [name, dims] : given.shapes) {
+    if (std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; })) {
+      Fail("--shape {}: a dimension cannot be negative", Printable(name));
+    }
+  }
+  CheckNames(model);
+  for (const ValueId id : FedInputs(model)) {
+    const DeclaredType declared = InnermostType(model[id].declared);
+    if (declared.dims) TakeInputShape(model[id].name, *declared.dims);
+  }
+  RequireAllBound(model);
+}
+
+std::optional<Expr> Binding::Named(std::string_view name) const {
+  if (const auto found = assumptions_.dims.find(std::string(name));
+      found != assumptions_.dims.end()) {
+    return found->second;
+  }
+  if (name.empty() || name.size() > kMaxFormulaLength) return std::nullopt;
+  for (const char operation : {'+', '*'}) {
+    const size_t at = name.find(operation);
+    if (at == std::string_view::npos) continue;
+    const std::optional<Expr> left = Named(Trimmed(name.substr(0, at)));
+    const std::optional<Expr> right = Named(Trimmed(name.substr(at + 1)));
+    if (!left || !right) return std::nullopt;
+    return operation == '+' ? *left + *right : *left * *right;
+  }
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
+  if (error != std::errc() || end != name.data() + name.size() || number < 0) return std::nullopt;
+  return number;
+}
+
+std::optional<Expr> Binding::OfInput(std::string_view input, size_t axis,
+                                     const DeclaredDim& dim) const {
+  if (dim.number >= 0) return dim.number;
+  if (std::optional<Expr> named = Named(dim.name)) return named;
+  const auto found = assumptions_.dims.find(AxisName(input, axis));
+  return found != assumptions_.dims.end() ? std::optional<Expr>(found->second) : std::nullopt;
+}
+
+void Binding::Bind(const std::string& name, int64_t value, std::string_view flag) {
+  const auto [entry, added] = assumptions_.dims.try_emplace(name, value);
+  if (entry->second != value) {
+    Fail("{} makes the dimension {} {}, but another flag makes it {}", flag, Quoted(name), value,
+         entry->second);
+  }
+}
+
+// Moves what --shape INPUT and --dim INPUT:AXIS say to the names of the dimensions.
+void Binding::TakeInputShape(std::string_view input, const std::vector<DeclaredDim>& declared) {
+  const auto shape = assumptions_.shapes.extract(std::string(input));
+  if (shape && shape.mapped().size() != declared.size()) {
+    Fail("--shape {} gives {} dimensions, but that input has {}", Printable(input),
+         shape.mapped().size(), declared.size());
+  }
+  for (size_t axis = 0; axis < declared.size(); ++axis) {
+    const DeclaredDim& dim = declared[axis];
+    const std::string place = AxisName(input, axis);
+    const auto take = [&](int64_t value, const std::string& flag) {
+      if (dim.number < 0) {
+        Bind(dim.name.empty() ? place : std::string(dim.name), value, flag);
+      } else if (dim.number != value) {
+        Fail("{} makes axis {} of {} {}, but the model fixes it at {}", flag, axis, Quoted(input),
+             value, dim.number);
+      }
+    };
+    if (const auto by_place = assumptions_.dims.extract(place)) {
+      take(by_place.mapped(), "--dim " + Printable(place));
+    }
+    if (shape) take(shape.mapped()[axis], "--shape " + Printable(input));
+  }
+}
+
+void Binding::CheckNames(const Model& model) const {
+  std::set<std::string> dynamic;
+  std::set<std::string> unknown;
+  for (const auto& [name, value] : assumptions_.dims) unknown.insert(name);
+  if (unknown.empty()) return;
+  for (const ValueId id : FedInputs(model)) {
+    const auto dims = InnermostType(model[id].declared).dims.value_or(std::vector<DeclaredDim>());
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const std::string place = AxisName(model[id].name, axis);
+      unknown.erase(place);
+      if (!dims[axis].name.empty()) AddPartsOf(dims[axis].name, dynamic);
+      if (dims[axis].name.empty() && dims[axis].number < 0) dynamic.insert(place);
+    }
+  }
+  std::erase_if(unknown, [&](const std::string& name) { return dynamic.contains(name); });
+  // An unknown operator's declared shape may have names of its own.
+  for (const Value& value : model.values()) {
+    if (unknown.empty()) return;
+    if (!value.producer || value.declared == nullptr) continue;
+    const auto dims = ReadDeclared(value.declared).dims.value_or(std::vector<DeclaredDim>());
+    for (const DeclaredDim& dim : dims) unknown.erase(std::string(dim.name));
+  }
+  if (unknown.empty()) return;
+  const std::string& name = *unknown.begin();
+  std::string hint = Suggestion(name, std::vector(dynamic.begin(), dynamic.end()));
+  if (hint.empty()) {
+    hint = dynamic.empty() ? "; its inputs have no dynamic ones" : "; it has " + Listed(dynamic);
+  }
+  Fail("--dim: the model has no dimension named {}{}", Quoted(name), hint);
+}
+
+void Binding::RequireAllBound(const Model& model) const {
+  std::set<std::string> inputs;
+  std::set<std::string> asked;
+  std::string flags;
+  const auto ask = [&](std::string_view input, const std::string& flag) {
+    inputs.emplace(input);
+    if (asked.insert(flag).second) flags += " " + flag;
+  };
+  for (const ValueId id : FedInputs(model)) {
+    const std::string_view input = model[id].name;
+    const DeclaredType declared = ReadDeclared(model[id].declared);
+    // What a sequence holds may differ from one element to the next, so it need not be bound.
+    if (declared.kind != ValueKind::kTensor) continue;
+    if (!declared.dims) {
+      if (assumptions_.shapes.contains(std::string(input))) continue;
+      ask(input, "--shape " + ShellWord(Format("{}=D0,D1,...", input)));
+      continue;
+    }
+    for (size_t axis = 0; axis < declared.dims->size(); ++axis) {
+      const DeclaredDim& dim = (*declared.dims)[axis];
+      if (OfInput(input, axis, dim)) continue;
+      const std::string name = dim.name.empty() ? AxisName(input, axis) : std::string(dim.name);
+      ask(input, "--dim " + ShellWord(name + "=N"));
+    }
+  }
+  if (flags.empty()) return;
+  Fail("the shape of the input{} {} is dynamic; add{}", inputs.size() > 1 ? "s" : "",
+       Listed(inputs), flags);
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "onnx_memopt/io/model.h"
+#include "onnx_memopt/shapes/assumptions.h"
+#include "onnx_memopt/shapes/declared.h"
+#include "onnx_memopt/shapes/shapes.h"
+
+namespace onnx_memopt {
+
+// What the user's flags say of the inputs' dimensions.
+class Binding {
+ public:
+  // Throws Error on a flag that names nothing or contradicts the model or another flag, and on a
+  // dimension left unbound.
+  Binding(const Model& model, const Assumptions& given);
+
+  // The flags in the form that a plan records.
+  const Assumptions& assumptions() const { return assumptions_; }
+  // The value of a named dimension, or of a sum of products of them such as "2*past+1".
+  std::optional<Expr> Named(std::string_view name) const;
+  // For a graph input, or the element of one that is a sequence or an optional.
+  std::optional<Expr> OfInput(std::string_view input, size_t axis, const DeclaredDim& dim) const;
+
+ private:
+  void TakeInputShape(std::string_view input, const std::vector<DeclaredDim>& declared);
+  void Bind(const std::string& name, int64_t value, std::string_view flag);
+  void CheckNames(const Model& model) const;
+  void RequireAllBound(const Model& model) const;
+
+  Assumptions assumptions_;
+};
+
+// "TENSOR:AXIS".
+std::string AxisName(std::string_view tensor, size_t axis);
+
+}  // namespace onnx_memopt

@@ -1,0 +1,130 @@
+#include "onnx_memopt/shapes/hints.h"
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+#include "onnx_memopt/shapes/contents.h"
+#include "onnx_memopt/shapes/sweep.h"
+
+namespace onnx_memopt {
+namespace {
+
+constexpr size_t kMaxExamples = 3;
+
+// `size_of` gives what is known of a declared dimension.
+template <typename SizeOf>
+Hull HullOfDeclared(const onnx::TypeProto* type, const SizeOf& size_of) {
+  const DeclaredType declared = ReadDeclared(type);
+  Hull hull{declared.kind, declared.type};
+  if (declared.kind == ValueKind::kOptional) hull.count.high = 1;
+  if (declared.inner != nullptr) {
+    hull.inner = std::make_shared<const Hull>(HullOfDeclared(declared.inner, size_of));
+  }
+  if (!declared.dims) return hull;
+  hull.dims.emplace();
+  for (size_t axis = 0; axis < declared.dims->size(); ++axis) {
+    const std::optional<Expr> size = size_of(axis, (*declared.dims)[axis]);
+    hull.dims->push_back(size ? Extent::Exactly(*size) : Extent());
+  }
+  return hull;
+}
+
+// Names are not compared: exporters give one name to dimensions that differ.
+bool Contradicts(const DeclaredType& hint, const ValueShape& shape) {
+  if (hint.kind != ValueKind::kTensor) return false;
+  const bool typed = hint.type != ElementType::kUndefined && shape.type != ElementType::kUndefined;
+  if (typed && hint.type != shape.type) return true;
+  if (!hint.dims || !shape.dims) return false;
+  return !std::ranges::equal(*hint.dims, *shape.dims, [](const DeclaredDim& said, const Expr& is) {
+    return said.number < 0 || !ProvenDifferent(said.number, is);
+  });
+}
+
+std::string HintText(const DeclaredType& hint) {
+  std::string text;
+  for (const DeclaredDim& dim : hint.dims.value_or(std::vector<DeclaredDim>())) {
+    if (!text.empty()) text += ", ";
+    text += dim.number >= 0    ? std::to_string(dim.number)
+            : dim.name.empty() ? "?"
+                               : Printable(dim.name);
+  }
+  return Format("{}[{}]", NameOf(hint.type), text);
+}
+
+}  // namespace
+
+ValueShape Hints::OfInput(ValueId id, Sweep& sweep) const {
+  const auto size_of = [&](size_t axis, const DeclaredDim& dim) {
+    return binding_.OfInput(model_[id].name, axis, dim);
+  };
+  return AnyOf(HullOfDeclared(model_[id].declared, size_of), sweep);
+}
+
+ValueShape Hints::OfUnknown(ValueId id, Sweep& sweep) {
+  const Value& value = model_[id];
+  const auto size_of = [&](size_t, const DeclaredDim& dim) {
+    return dim.number >= 0 ? std::optional<Expr>(dim.number) : binding_.Named(dim.name);
+  };
+  ValueShape shape = AnyOf(HullOfDeclared(value.declared, size_of), sweep);
+  if (!binding_.assumptions().shapes.contains(std::string(value.name))) return shape;
+  shape.dims.reset();  // The user's word counts for more than the model's.
+  const ValueId first = value.producer ? model_[value.producer].Input(0) : ValueId();
+  if (shape.type == ElementType::kUndefined && first) {
+    shape.type = sweep[first].type;
+    guessed_types_.insert(id);
+  }
+  return shape;
+}
+
+void Hints::NoteOpset(const Node& node) {
+  const int64_t last = LastKnownOpset(node.domain);
+  if (last > 0 && node.opset > last) newer_opsets_[node.domain] = node.opset;
+}
+
+std::vector<std::string> Hints::Warnings(const Shapes& shapes) const {
+  std::vector<std::string> warnings;
+  for (const auto& [domain, opset] : newer_opsets_) {
+    warnings.push_back(
+        Format("opset {} of {} is newer than {}, the last known here; known "
+               "operators are taken to keep their shapes",
+               opset, domain.empty() ? "ai.onnx" : domain, LastKnownOpset(domain)));
+  }
+  std::string names;
+  size_t count = 0;
+  for (const auto& [domain, type] : unknown_) {
+    if (++count > kMaxExamples) break;
+    names += (names.empty() ? "" : ", ") +
+             Printable(Format("{}{}{}", domain, domain.empty() ? "" : ".", type));
+  }
+  if (count > kMaxExamples) names += Format(" and {} more", unknown_.size() - kMaxExamples);
+  if (count > 0) {
+    warnings.push_back(Format("unknown operator{} {}: declared shapes are taken on trust",
+                              count > 1 ? "s" : "", names));
+  }
+  for (const ValueId id : guessed_types_) {
+    warnings.push_back(
+        Format("{} has no declared type; --shape takes it to be {}, as its node's "
+               "first input is",
+               Quoted(model_[id].name), NameOf(shapes[id].type)));
+  }
+  WarnOfWrongHints(shapes, warnings);
+  return warnings;
+}
+
+void Hints::WarnOfWrongHints(const Shapes& shapes, std::vector<std::string>& warnings) const {
+  size_t wrong = 0;
+  for (const ValueId id : model_.values().ids()) {
+    const Value& value = model_[id];
+    if (!value.producer || value.declared == nullptr || !shapes.may_run[value.scope]) continue;
+    const DeclaredType hint = ReadDeclared(value.declared);
+    if (!Contradicts(hint, shapes[id]) || ++wrong > kMaxExamples) continue;
+    warnings.push_back(
+        Format("the recorded shape (value_info) of {} is stale: it says {}, and the tensor is {}{}",
+               Quoted(value.name), HintText(hint), NameOf(shapes[id].type),
+               shapes[id].dims ? ToString(*shapes[id].dims) : ""));
+  }
+  if (wrong > kMaxExamples) {
+    warnings.push_back(Format("{} more recorded shapes are stale", wrong - kMaxExamples));
+  }
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "onnx_memopt/io/model.h"
+#include "onnx_memopt/shapes/binding.h"
+#include "onnx_memopt/shapes/shapes.h"
+
+namespace onnx_memopt {
+
+class Sweep;
+
+// The types that a model declares. They are believed for inputs and for the outputs of unknown
+// operators; elsewhere they are compared with what was inferred.
+class Hints {
+ public:
+  Hints(const Model& model, const Binding& binding) : model_(model), binding_(binding) {}
+
+  ValueShape OfInput(ValueId id, Sweep& sweep) const;
+  ValueShape OfUnknown(ValueId id, Sweep& sweep);
+
+  void NoteOpset(const Node& node);
+  void NoteUnknownOperator(const Node& node) { unknown_.emplace(node.domain, node.op_type); }
+  bool IsUnknownOperator(const Node& node) const {
+    return unknown_.contains({node.domain, node.op_type});
+  }
+  std::vector<std::string> Warnings(const Shapes& shapes) const;
+
+ private:
+  void WarnOfWrongHints(const Shapes& shapes, std::vector<std::string>& warnings) const;
+
+  const Model& model_;
+  const Binding& binding_;
+  std::set<std::pair<std::string_view, std::string_view>> unknown_;
+  std::map<std::string_view, int64_t> newer_opsets_;
+  std::set<ValueId> guessed_types_;
+};
+
+}  // namespace onnx_memopt

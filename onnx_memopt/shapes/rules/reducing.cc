@@ -1,0 +1,260 @@
+// Reductions and matrix products.
+#include <cmath>
+#include <map>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/shapes/rules/folding.h"
+#include "onnx_memopt/shapes/rules/rules.h"
+
+namespace onnx_memopt {
+namespace {
+
+using enum ElementType;
+
+Dims Reduced(const Op& op, const Dims& input, std::span<const int64_t> axes) {
+  uint64_t reduced = axes.empty() ? ~uint64_t{0} : 0;
+  for (const int64_t axis : axes) {
+    if (!input.empty()) reduced |= uint64_t{1} << Axis(axis, input.size());
+  }
+  const bool keep = op.node.Int("keepdims", 1) != 0;
+  Dims dims;
+  dims.reserve(input.size());
+  for (size_t axis = 0; axis < input.size(); ++axis) {
+    if ((reduced >> axis & 1) == 0) {
+      dims.push_back(input[axis]);
+    } else if (keep) {
+      dims.emplace_back(1);
+    }
+  }
+  return dims;
+}
+
+// With axes that only a run can tell, each dimension is one of the input's, or 1.
+void ReduceUnknownAxes(Op& op) {
+  Dims dims = op.Shape(0);
+  Expr count = 1;
+  for (Expr& dim : dims) {
+    count = count * Opaque(Max(dim, 1));
+    dim = op.Either(dim, 1);
+  }
+  if (op.node.Int("keepdims", 1) != 0) {
+    op.Set(std::move(dims));
+  } else {
+    op.SetCount(op.Unknown(count));
+  }
+}
+
+void Reduce(Op& op) {
+  const bool axes_are_input = op.Has(1) && op.node.domain.empty();
+  const std::span<const int64_t> attribute = op.node.Ints("axes");
+  std::optional<Numbers> axes =
+      axes_are_input ? op.Ints(1) : Numbers(attribute.begin(), attribute.end());
+  if (!axes && op.In(1).dims && op.In(1).ElementCount() == 0) axes.emplace();
+  if (!axes) {
+    ReduceUnknownAxes(op);
+  } else if (axes->empty() && op.node.Int("noop_with_empty_axes", 0) != 0) {
+    SameShape(op);
+  } else if (axes->empty() && op.node.Int("keepdims", 1) == 0) {
+    op.Set({});
+  } else {
+    op.Set(Reduced(op, op.Shape(0), *axes));
+  }
+}
+
+// Only down to one element, which is how shapes are reduced.
+void FoldReduce(Op& op) {
+  if (op.Out().ElementCount() != 1 || !Foldable(op, 0) || op.In(0).ElementCount() == 0) return;
+  const std::string_view name = op.node.op_type;
+  if (op.In(0).ElementCount() == 1) {
+    FoldCopy(op);
+  } else if (op.In(0).elements) {
+    Expr result = op.In(0).elements->front();
+    for (const Expr& next : std::span(*op.In(0).elements).subspan(1)) {
+      if (result.Complexity() > kMaxComplexity) return;
+      if (name == "ReduceSum") result = result + next;
+      if (name == "ReduceProd") result = result * next;
+      if (name == "ReduceMin") result = Min(result, next);
+      if (name == "ReduceMax") result = Max(result, next);
+    }
+    if (Fits(result, op.Type(0))) op.Out().elements = {result};
+  } else if (name == "ReduceMin" || name == "ReduceMax") {
+    const std::vector<Real>& reals = *op.In(0).reals;
+    const auto ordered = [](const Real& x) { return x.IsNumber() && !std::isnan(x.number); };
+    if (!std::ranges::all_of(reals, ordered)) return;
+    const auto [least, most] = std::ranges::minmax(reals, {}, &Real::number);
+    SetReals(op.Out(), {name == "ReduceMin" ? least : most});
+  }
+}
+
+void ArgReduce(Op& op) {
+  op.Out().type = kInt64;
+  op.Set(Reduced(op, op.Shape(0), Numbers{op.node.Int("axis", 0)}));
+}
+
+void ReduceSumInteger(Op& op) {
+  op.Out().type = op.Type(0) == kUint8 ? kUint32 : kInt32;
+  Reduce(op);
+}
+
+template <size_t kRight>
+void MatMul(Op& op) {
+  op.Set(MatMulShape(op, op.Shape(0, 1), op.Shape(kRight, 1)));
+}
+
+void MatMulInteger(Op& op) {
+  op.Out().type = op.Type(0) == kUint16 && op.Type(1) == kUint16 ? kUint32 : kInt32;
+  MatMul<1>(op);
+}
+
+Dims FusedOperand(const Op& op, size_t slot, const char* transpose, const char* transpose_batch) {
+  Dims dims = op.Shape(slot, 1);
+  if (dims.size() < 2) return dims;
+  if (op.node.Int(transpose_batch, 0) != 0)
+    std::rotate(dims.begin(), dims.begin() + 1, dims.end() - 1);
+  if (op.node.Int(transpose, 0) != 0) std::swap(dims[dims.size() - 2], dims.back());
+  return dims;
+}
+
+void FusedMatMul(Op& op) {
+  op.Set(MatMulShape(op, FusedOperand(op, 0, "transA", "transBatchA"),
+                     FusedOperand(op, 1, "transB", "transBatchB")));
+}
+
+void MatMulPackedWeights(Op& op) {
+  Dims dims = op.Shape(0, 1);
+  const bool transposed = op.node.Int("transB", 1) != 0;
+  op.Same(dims.back(), op.Positive(transposed ? "K" : "N"), "the inner dimensions differ");
+  dims.back() = op.Positive(transposed ? "N" : "K");
+  op.Set(std::move(dims));
+}
+
+template <size_t kRight>
+void Gemm(Op& op) {
+  Dims a = op.Shape(0, 1);
+  const Dims& b = op.Shape(kRight, 2, 2);
+  if (a.size() == 1) a.insert(a.begin(), 1);
+  // Early exporters left it to Gemm to flatten its input.
+  if (a.size() > 2) a = {a[0], Product(DimSpan(a).subspan(1))};
+  const size_t rows = op.node.Int("transA", 0) != 0 ? 1 : 0;
+  const size_t columns = op.node.Int("transB", 0) != 0 ? 0 : 1;
+  op.Same(a[1 - rows], b[1 - columns], "the inner dimensions differ");
+  op.Set({a[rows], b[columns]});
+}
+
+void QGemm(Op& op) {
+  op.Out().type = op.Has(8) ? op.Type(8) : kFloat;
+  Gemm<3>(op);
+}
+
+void GemmFloat8(Op& op) {
+  op.Out().type = op.TypeAttribute("dtype", kFloat);
+  Gemm<1>(op);
+}
+
+class Einsum {
+ public:
+  explicit Einsum(Op& op) : op_(op) {
+    std::string equation(op.node.String("equation", ""));
+    std::erase(equation, ' ');
+    for (size_t at = 0; (at = equation.find("...", at)) != std::string::npos; ++at)
+      equation.replace(at, 3, ".");
+    const size_t arrow = equation.find("->");
+    const std::string_view inputs = std::string_view(equation).substr(0, arrow);
+    size_t slot = 0;
+    for (size_t begin = 0; begin <= inputs.size(); ++slot) {
+      const size_t end = std::min(inputs.find(',', begin), inputs.size());
+      ReadOperand(inputs.substr(begin, end - begin), op.Shape(slot));
+      begin = end + 1;
+    }
+    op.Set(Output(arrow != std::string::npos ? equation.substr(arrow + 2) : ImplicitOutput()));
+  }
+
+ private:
+  struct Label {
+    Dims dims;
+    int uses = 0;
+  };
+
+  void ReadOperand(std::string_view labels, DimSpan dims) {
+    const size_t dots = std::ranges::count(labels, '.');
+    const size_t named = labels.size() - dots;
+    if (dots > 1 || named > dims.size() || (dots == 0 && named != dims.size())) {
+      Fail("its equation does not fit the ranks of its inputs");
+    }
+    size_t axis = 0;
+    for (const char letter : labels) {
+      const size_t width = letter == '.' ? dims.size() - named : 1;
+      Label& label = labels_[letter];
+      label.dims = op_.BroadcastShapes(label.dims, dims.subspan(axis, width));
+      ++label.uses;
+      axis += width;
+    }
+  }
+
+  // The ellipsis, which sorts first, then the letters that are used once.
+  std::string ImplicitOutput() const {
+    std::string letters;
+    for (const auto& [letter, label] : labels_) {
+      if (letter == '.' || label.uses == 1) letters += letter;
+    }
+    return letters;
+  }
+
+  Dims Output(std::string_view letters) {
+    if (letters.size() > kMaxRank) Fail("its equation is too long");
+    Dims dims;
+    for (const char letter : letters) {
+      if (letter != '.' && !labels_.contains(letter)) Fail("its output has a label of its own");
+      dims = Joined(dims, labels_[letter].dims);
+    }
+    return dims;
+  }
+
+  Op& op_;
+  std::map<char, Label> labels_;
+};
+
+void Det(Op& op) {
+  const Dims& dims = op.Shape(0, 2);
+  op.Set({dims.begin(), dims.end() - 2});
+}
+
+void CDist(Op& op) { op.Set({op.Shape(0, 2, 2)[0], op.Shape(1, 2, 2)[0]}); }
+
+constexpr Rule kRules[] = {
+    {"ReduceMax ReduceMin ReduceProd ReduceSum", Reduce, FoldReduce},
+    {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceSumSquare "
+     "ms.QLinearReduceMean",
+     Reduce},
+    {"ms.ReduceSumInteger", ReduceSumInteger},
+    {"ArgMax ArgMin", ArgReduce},
+    {"MatMul ms.DynamicQuantizeMatMul ms.GemmFastGelu", MatMul<1>},
+    {"MatMulInteger ms.MatMulInteger16", MatMulInteger},
+    {"ms.MatMulIntegerToFloat", MatMul<1>, nullptr, 2},
+    {"QLinearMatMul", MatMul<3>, nullptr, 7},
+    {"ms.FusedMatMul ms.FusedMatMulActivation ms.TransposeMatMul", FusedMatMul},
+    {"ms.MatMulNBits ms.MatMulBnb4", MatMulPackedWeights},
+    {"Gemm ms.FusedGemm", Gemm<1>},
+    {"ms.QGemm", QGemm},
+    {"ms.GemmFloat8", GemmFloat8},
+    {"Einsum", [](Op& op) { Einsum{op}; }},
+    {"Det", Det},
+    {"ms.CDist", CDist},
+};
+
+}  // namespace
+
+Dims MatMulShape(Op& op, DimSpan a, DimSpan b) {
+  const size_t a_matrix = std::min<size_t>(a.size(), 2);
+  const size_t b_matrix = std::min<size_t>(b.size(), 2);
+  op.Same(a.back(), b[b.size() - b_matrix], "the inner dimensions differ");
+  Dims dims = op.BroadcastShapes(a.first(a.size() - a_matrix), b.first(b.size() - b_matrix));
+  dims.reserve(dims.size() + 2);
+  if (a_matrix == 2) dims.push_back(a[a.size() - 2]);
+  if (b_matrix == 2) dims.push_back(b.back());
+  return dims;
+}
+
+std::span<const Rule> ReducingRules() { return kRules; }
+
+}  // namespace onnx_memopt

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "onnx_memopt/io/model.h"
+#include "onnx_memopt/shapes/op.h"
+
+namespace onnx_memopt {
+
+inline constexpr int kOwnType = -1;
+
+struct Rule {
+  // Operators, apart by spaces. A prefix gives the domain: none for ai.onnx, "ms." for
+  // com.microsoft, "ml." for ai.onnx.ml and "training." for ai.onnx.preview.training.
+  std::string_view operators;
+  void (*infer)(Op&) = nullptr;
+  // Works out the first output's values. It is called only if that output is small and exact.
+  void (*fold)(Op&) = nullptr;
+  // The input whose element type the first output has, unless `infer` says otherwise.
+  int type_like = 0;
+};
+
+const Rule* FindRule(const Node& node);
+
+// One table a file.
+std::span<const Rule> ElementwiseRules();
+std::span<const Rule> ReshapingRules();
+std::span<const Rule> IndexingRules();
+std::span<const Rule> GeneratingRules();
+std::span<const Rule> ReducingRules();
+std::span<const Rule> WindowRules();
+std::span<const Rule> NetworkRules();
+
+// Rules that several tables use.
+void SameShape(Op& op);
+Dims MatMulShape(Op& op, DimSpan a, DimSpan b);
+
+}  // namespace onnx_memopt

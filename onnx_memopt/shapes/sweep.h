@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnx_memopt/io/model.h"
+#include "onnx_memopt/shapes/binding.h"
+#include "onnx_memopt/shapes/hints.h"
+#include "onnx_memopt/shapes/shapes.h"
+#include "onnx_memopt/shapes/stated_sizes.h"
+
+namespace onnx_memopt {
+
+class Op;
+struct Rule;
+
+// One pass over the nodes in order, giving each output its type, dimensions and small values.
+class Sweep {
+ public:
+  Sweep(const Model& model, const Assumptions& assumptions);
+  Shapes Run() &&;
+
+  const Model& model() const { return model_; }
+  const ValueShape& operator[](ValueId id) const { return shapes_.values[id]; }
+
+  Expr NewSymbol(Interval range);
+  Expr NewSize(int64_t least, const std::optional<Expr>& most);
+  // Symbols are numbered as they are made, so this tells later ones from earlier ones.
+  int64_t symbols_made() const { return std::ssize(symbol_causes_); }
+  // Gives an integer tensor of at most `limit` elements a symbol for each, unless it has elements.
+  // Returns whether it has them now.
+  bool NameElements(ValueId id, int64_t limit);
+  // A size depends on this value's elements.
+  void NoteUse(ValueId id) { used_.push_back(id); }
+
+  // For the rules of operators with subgraphs.
+  enum class Runs : uint8_t { kSurely, kMaybe, kNever };
+  void SweepBody(ScopeId body, std::vector<ValueShape> inputs, Runs runs);
+  // Replaces what is known of a value in a body that was swept more than once.
+  void Define(ValueId id, ValueShape shape);
+  // What --bound says of this axis.
+  std::optional<int64_t> StatedBound(ValueId id, size_t axis) const;
+  // Whether there is time to sweep bodies again. It keeps nested loops from taking for ever.
+  bool MayRepeat(int64_t nodes = 0) const { return nodes_swept_ + nodes < node_budget_; }
+
+ private:
+  void DefineInputs();
+  void DefineWeight(ValueId id);
+  void SweepScope(ScopeId scope);
+  void SweepNode(NodeId id);
+  void Infer(const Node& node);
+  void ApplyRule(const Rule& rule, Op& op);
+  void InferUnknownOperator(Op& op);
+  void FailOrLeaveUnsized(NodeId id, const std::string& reason);
+  void Store(ValueId id, ValueShape&& shape);
+  void Simplify(ValueShape& shape);
+  int32_t CauseOf(ValueId id);
+  int32_t CauseOfUnbounded(ValueId id);
+  int32_t InheritedCause(ValueId id) const;
+  int32_t AddCause(UnsizedCause cause);
+
+  const Model& model_;
+  Binding binding_;
+  StatedSizes stated_;
+  Hints hints_;
+  Shapes shapes_;
+  std::vector<ValueId> used_;
+  // For each symbol, the cause that first made it an unbounded dimension; or -1.
+  std::vector<int32_t> symbol_causes_;
+  std::vector<ValueShape> outputs_;
+  Runs runs_ = Runs::kSurely;
+  int64_t nodes_swept_ = 0;
+  int64_t node_budget_;
+};
+
+}  // namespace onnx_memopt
