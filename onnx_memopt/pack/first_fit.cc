@@ -66,12 +66,16 @@ std::vector<int32_t> InLocalRuns(const Instance& instance, std::span<const int32
 std::vector<int64_t> PlaceItems(const Problem& problem, const Translation& translation,
                                 std::span<const int32_t> order) {
   int64_t steps = 0;
-  return BufferOffsets(problem, translation, FirstFit(translation.instance, order, steps));
+  return BufferOffsets(problem, translation,
+                       FirstFit(translation.instance, order, WhenSlow::kGoOn, steps));
 }
 
 }  // namespace
 
-Packing FirstFit(const Instance& instance, std::span<const int32_t> order, int64_t& steps) {
+Packing FirstFit(const Instance& instance, std::span<const int32_t> order, WhenSlow when_slow,
+                 int64_t& steps) {
+  const int64_t max_steps =
+      when_slow == WhenSlow::kGoOn ? kMaxHeight : 5'000'000 + 500 * instance.pieces.size();
   FreeSpace space(instance.sections);
   Packing packing{std::vector<int64_t>(instance.items.size()), 0};
   const auto place = [&](size_t index, int64_t from) {
@@ -88,6 +92,10 @@ Packing FirstFit(const Instance& instance, std::span<const int32_t> order, int64
   }
   for (const int32_t index : InLocalRuns(instance, order)) {
     if (!instance.items[index].fixed()) place(index, 0);
+    if (space.steps() > max_steps) {
+      packing = {};
+      break;
+    }
   }
   steps += space.steps();
   return packing;

@@ -20,7 +20,11 @@ std::vector<int64_t> PlaceInOrder(const Problem& problem, std::span<const int32_
 // Items by falling height, ties by index.
 std::vector<int32_t> LargestFirst(const Instance& instance);
 
+// Some orders leave so many small gaps that each piece has thousands to pass over.
+enum class WhenSlow { kGoOn, kGiveUp };
+
 // First fit of items, adding its work to `steps`. Throws Error if fixed items overlap.
-Packing FirstFit(const Instance& instance, std::span<const int32_t> order, int64_t& steps);
+Packing FirstFit(const Instance& instance, std::span<const int32_t> order, WhenSlow when_slow,
+                 int64_t& steps);
 
 }  // namespace onnx_memopt::pack

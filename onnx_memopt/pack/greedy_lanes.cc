@@ -26,7 +26,7 @@ class GreedyLane : public Lane {
       }
       --passes_left_;
       findings.steps += 100 + 4 * workshop_.instance.items.size();
-      Packing packing = Pack(findings.steps);
+      Packing packing = Pack(standing.goal, findings.steps);
       if (!packing.found()) continue;
       const int64_t excess = packing.height - standing.goal;
       if (excess > 0) Learn(packing, standing.goal + Below(random_, excess));
@@ -38,7 +38,7 @@ class GreedyLane : public Lane {
   static constexpr int64_t kPassesPerStart = 4;
 
   virtual void StartAfresh() = 0;
-  virtual Packing Pack(int64_t& steps) = 0;
+  virtual Packing Pack(int64_t goal, int64_t& steps) = 0;
   // Some items reach above `too_high`.
   virtual void Learn(const Packing& packing, int64_t too_high) = 0;
 
@@ -62,7 +62,7 @@ class SkylineLane final : public GreedyLane {
     for (size_t i = 0; i < weight_before_.size(); ++i) weight_before_[i] = 16 * i;
   }
 
-  Packing Pack(int64_t& steps) override {
+  Packing Pack(int64_t goal, int64_t& steps) override {
     const Instance& instance = workshop_.instance;
     std::vector<uint32_t> urgency;
     urgency.reserve(instance.items.size());
@@ -71,7 +71,7 @@ class SkylineLane final : public GreedyLane {
       const int64_t length = weight_before_[span.end] - weight_before_[span.first];
       urgency.push_back(Urgency(item, length, size_percent_) + Below(random_, noise_));
     }
-    return workshop_.skyline.Pack(urgency, steps);
+    return workshop_.skyline.Pack(urgency, goal, steps);
   }
 
   // Shares half as much weight again among the sections that are too high.
@@ -117,11 +117,11 @@ class OrderLane final : public GreedyLane {
     }
   }
 
-  Packing Pack(int64_t& steps) override {
+  Packing Pack(int64_t /*goal*/, int64_t& steps) override {
     std::vector<int32_t> order(scores_.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(), [&](int32_t item) { return scores_[item]; });
-    return FirstFit(workshop_.instance, order, steps);
+    return FirstFit(workshop_.instance, order, WhenSlow::kGiveUp, steps);
   }
 
   void Learn(const Packing& packing, int64_t too_high) override {

@@ -148,7 +148,8 @@ SkylinePacker::SkylinePacker(const Instance& instance) : instance_(instance) {
     const Item& item = instance.items[index];
     const Span span = instance.SpanOf(item);
     if (span.end > 0 && !item.fixed()) lifetimes_.push_back({span.first, span.end, index});
-    if (item.fixed() || item.end_piece - item.first_piece > 1) only_movable_boxes_ = false;
+    has_groups_ |= item.end_piece - item.first_piece > 1;
+    has_fixed_ |= item.fixed();
   }
   leaves_ = std::bit_ceil((lifetimes_.size() + kLeafSize - 1) / kLeafSize);
   bounds_.assign(2 * leaves_, {-1, std::numeric_limits<int32_t>::max()});
@@ -204,15 +205,15 @@ Packing SkylinePacker::PackBoxes(std::span<const uint32_t> urgency, int64_t& ste
   return PackingAt(instance_, std::move(bases));
 }
 
-Packing SkylinePacker::Pack(std::span<const uint32_t> urgency, int64_t& steps) const {
+Packing SkylinePacker::Pack(std::span<const uint32_t> urgency, int64_t goal, int64_t& steps) const {
   Packing boxes = PackBoxes(urgency, steps);
-  if (only_movable_boxes_) return boxes;
-  if (!boxes.found()) return {};
-  // The skyline saw groups as their bounding boxes and no fixed item, so it gives only an order.
+  if (!boxes.found() || (!has_fixed_ && (!has_groups_ || boxes.height <= goal))) return boxes;
+  // The skyline saw groups as their bounding boxes and no fixed item. A first fit sees them all.
   std::vector<int32_t> order(instance_.items.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](int32_t item) { return boxes.bases[item]; });
-  return FirstFit(instance_, order, steps);
+  Packing fitted = FirstFit(instance_, order, WhenSlow::kGiveUp, steps);
+  return has_fixed_ || fitted.height < boxes.height ? std::move(fitted) : std::move(boxes);
 }
 
 }  // namespace onnx_memopt::pack

@@ -14,8 +14,9 @@ class SkylinePacker {
  public:
   explicit SkylinePacker(const Instance& instance);
 
-  // `urgency` has a positive entry for each item. Adds its work to `steps`.
-  Packing Pack(std::span<const uint32_t> urgency, int64_t& steps) const;
+  // `urgency` has a positive entry for each item. A height of `goal` is good enough. Adds its work
+  // to `steps`.
+  Packing Pack(std::span<const uint32_t> urgency, int64_t goal, int64_t& steps) const;
 
  private:
   class Pool;
@@ -38,7 +39,8 @@ class SkylinePacker {
   std::vector<Lifetime> lifetimes_;
   std::vector<Bounds> bounds_;
   size_t leaves_ = 1;
-  bool only_movable_boxes_ = true;
+  bool has_groups_ = false;
+  bool has_fixed_ = false;
 };
 
 }  // namespace onnx_memopt::pack

@@ -59,6 +59,21 @@ TEST(FirstFit, TakesAnyTimesAndRefusesOnlyAHeightThatOverflows) {
   EXPECT_THROW(PlaceLargestFirst(problem), Overflow);
 }
 
+TEST(FirstFit, GivesALongProblemTheOffsetsThatItGivesItsParts) {
+  const Problem part = RandomProblem(1, {.buffers = 60, .times = 50, .max_size = 9});
+  const Offsets part_offsets = LargestFirstByteByByte(part);
+  Problem whole;
+  Offsets expected;
+  for (int copy = 0; copy < 500; ++copy) {
+    for (const Buffer& buffer : part.buffers) {
+      whole.buffers.push_back({buffer.lower + 100 * copy, buffer.upper + 100 * copy, buffer.size});
+    }
+    expected.insert(expected.end(), part_offsets.begin(), part_offsets.end());
+  }
+  ASSERT_GT(Translate(whole).instance.sections, 2 * 4096);
+  EXPECT_EQ(PlaceLargestFirst(whole), expected);
+}
+
 TEST(FirstFit, EqualsTryingEveryOffset) {
   for (uint32_t seed = 0; seed < 240; ++seed) {
     Problem problem = RandomProblem(

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnx_memopt::pack {
+
+// Reads rows as spreadsheets save them: UTF-8 or UTF-16, any line ending, cells in quotes or not,
+// and between them commas, semicolons or tabs. Errors name the line.
+class CsvReader {
+ public:
+  explicit CsvReader(std::string bytes);
+
+  // The next row that is not blank, without its trailing empty cells. False at the end.
+  bool NextRow(std::vector<std::string>& cells);
+
+  // Where the last row began, from 1.
+  int64_t line() const { return row_line_; }
+  char separator() const { return separator_; }
+
+ private:
+  std::string ReadCell();
+  std::string ReadQuoted();
+  void SkipSpaces();
+  bool AtEndOfCell() const;
+  bool SkipLineEnd();
+
+  std::string text_;
+  size_t at_ = 0;
+  char separator_ = ',';
+  int64_t line_ = 1;
+  int64_t row_line_ = 0;
+};
+
+}  // namespace onnx_memopt::pack
