@@ -6,6 +6,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/io/inline_functions.h"
 #include "onnx_memopt/io/model_tables.h"
 
 namespace onnx_memopt {
@@ -49,6 +50,7 @@ std::span<const float> Node::Floats(std::string_view name) const {
 Model::Model(std::shared_ptr<onnx::ModelProto> proto, std::filesystem::path path)
     : proto_(std::move(proto)), path_(std::move(path)), tables_(std::make_unique<Tables>()) {
   try {
+    InlineFunctions(*proto_);
     IndexModel(*this);
   } catch (const Error& error) {
     Fail("{}: {}", Printable(path_.string()), error.what());

@@ -77,6 +77,24 @@ Hull Union(const Hull& a, const Hull& b) {
   return both;
 }
 
+Extent Outside(const Extent& extent, int64_t first_symbol) {
+  const auto is_inner = [&](const Expr& e) {
+    return !e.IsNumber() && e.Symbols().back() >= first_symbol;
+  };
+  Extent outside = extent;
+  if (is_inner(extent.low)) outside.low = std::max<int64_t>(extent.low.Range().low, 0);
+  if (extent.high && is_inner(*extent.high)) outside.high = extent.high->UpperBound();
+  return outside;
+}
+
+Hull Outside(Hull hull, int64_t first_symbol) {
+  hull.count = Outside(hull.count, first_symbol);
+  if (hull.inner) hull.inner = std::make_shared<const Hull>(Outside(*hull.inner, first_symbol));
+  if (!hull.dims) return hull;
+  for (Extent& dim : *hull.dims) dim = Outside(dim, first_symbol);
+  return hull;
+}
+
 Expr AnyOf(const Extent& extent, Sweep& sweep) {
   if (extent.IsExact()) return extent.low;
   return sweep.NewSize(std::max<int64_t>(extent.low.Range().low, 0), extent.high);

@@ -50,6 +50,9 @@ inline constexpr size_t kMaxItems = 256;
 
 Hull HullOf(const ValueShape& shape);
 Hull Union(const Hull& a, const Hull& b);
+// The hull without symbols from `first_symbol` on, which mean nothing outside one iteration.
+Extent Outside(const Extent& extent, int64_t first_symbol);
+Hull Outside(Hull hull, int64_t first_symbol);
 // One value in the hull, with a new symbol for each size that is not exact.
 ValueShape AnyOf(const Hull& hull, Sweep& sweep);
 Expr AnyOf(const Extent& extent, Sweep& sweep);

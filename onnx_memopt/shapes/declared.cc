@@ -32,7 +32,8 @@ DeclaredType ReadDeclared(const onnx::TypeProto* type) {
   if (type->has_optional_type()) {
     return {.kind = ValueKind::kOptional, .inner = &type->optional_type().elem_type()};
   }
-  if (type->has_map_type()) return {.kind = ValueKind::kMap};
+  if (type->has_map_type())
+    return {.kind = ValueKind::kMap, .inner = &type->map_type().value_type()};
   if (!type->has_tensor_type()) return {.kind = ValueKind::kOther};
   const onnx::TypeProto::Tensor& tensor = type->tensor_type();
   DeclaredType declared{ValueKind::kTensor, static_cast<ElementType>(tensor.elem_type())};

@@ -23,7 +23,7 @@ struct DeclaredType {
   ValueKind kind = ValueKind::kUnknown;
   ElementType type = ElementType::kUndefined;
   std::optional<std::vector<DeclaredDim>> dims;
-  // The element of a sequence or an optional.
+  // The element of a sequence or an optional; a map's value.
   const onnx::TypeProto* inner = nullptr;
 };
 

@@ -68,7 +68,8 @@ std::vector<ValueId> Shapes::WeightsBehind(const Model& model,
     const ValueId id = pending.back();
     pending.pop_back();
     if (IsWeight(model, id)) {
-      const bool known = values[id].elements || values[id].reals;
+      const bool known =
+          values[id].reals || (values[id].elements && AllNumbers(*values[id].elements));
       if (known && !model[id].updated) weights.push_back(id);
       continue;
     }

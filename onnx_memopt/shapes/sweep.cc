@@ -62,6 +62,7 @@ Sweep::Sweep(const Model& model, const Assumptions& assumptions)
       binding_(model, assumptions),
       stated_(model, binding_.assumptions()),
       hints_(model, binding_),
+      last_run_(model.scopes().size()),
       node_budget_(kSpareNodeSweeps + kSweepsPerNode * std::ssize(model.nodes())) {
   shapes_.values.resize(model.values().size());
   shapes_.cause_of.resize(model.values().size(), -1);
@@ -133,6 +134,12 @@ void Sweep::Define(ValueId id, ValueShape shape) {
   }
 }
 
+void Sweep::Redefine(ValueId id, ValueShape shape) {
+  const int32_t earlier = shapes_.cause_of[id];
+  Store(id, std::move(shape));
+  if (earlier >= 0 && shapes_.cause_of[id] >= 0) shapes_.cause_of[id] = earlier;
+}
+
 std::optional<int64_t> Sweep::StatedBound(ValueId id, size_t axis) const {
   return stated_.Bound(id, axis);
 }
@@ -164,8 +171,11 @@ void Sweep::SweepBody(ScopeId body, std::vector<ValueShape> inputs, Runs runs) {
 }
 
 void Sweep::SweepScope(ScopeId scope) {
-  if (runs_ != Runs::kNever) shapes_.may_run[scope] = true;
   nodes_swept_ += std::ssize(model_[scope].nodes) + 1;
+  if (runs_ != Runs::kNever) {
+    shapes_.may_run[scope] = true;
+    last_run_[scope] = nodes_swept_;
+  }
   for (const NodeId id : model_[scope].nodes) SweepNode(id);
 }
 

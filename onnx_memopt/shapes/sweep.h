@@ -39,13 +39,18 @@ class Sweep {
   enum class Runs : uint8_t { kSurely, kMaybe, kNever };
   void SweepBody(ScopeId body, std::vector<ValueShape> inputs, Runs runs);
   // Replaces what is known of a value in a body that was swept more than once.
-  void Define(ValueId id, ValueShape shape);
+  void Redefine(ValueId id, ValueShape shape);
+  // Grows with each node swept.
+  int64_t clock() const { return nodes_swept_; }
+  // Whether the scope was swept as one that may run, after the clock showed `time`.
+  bool RanSince(ScopeId scope, int64_t time) const { return last_run_[scope] > time; }
   // What --bound says of this axis.
   std::optional<int64_t> StatedBound(ValueId id, size_t axis) const;
   // Whether there is time to sweep bodies again. It keeps nested loops from taking for ever.
   bool MayRepeat(int64_t nodes = 0) const { return nodes_swept_ + nodes < node_budget_; }
 
  private:
+  void Define(ValueId id, ValueShape shape);
   void DefineInputs();
   void DefineWeight(ValueId id);
   void SweepScope(ScopeId scope);
@@ -70,6 +75,7 @@ class Sweep {
   // For each symbol, the cause that first made it an unbounded dimension; or -1.
   std::vector<int32_t> symbol_causes_;
   std::vector<ValueShape> outputs_;
+  IdVector<ScopeId, int64_t> last_run_;
   Runs runs_ = Runs::kSurely;
   int64_t nodes_swept_ = 0;
   int64_t node_budget_;

@@ -15,6 +15,7 @@ struct Domain {
 constexpr auto kDomains = std::to_array<Domain>({{kMicrosoftDomain, "ms."},
                                                  {"ai.onnx.ml", "ml."},
                                                  {"ai.onnx.preview.training", "training."},
+                                                 {"ai.onnx.preview", "preview."},
                                                  {"", ""}});
 
 using RulesByDomain =
@@ -34,7 +35,8 @@ void Add(const Rule& rule, RulesByDomain& rules) {
 RulesByDomain AllRules() {
   RulesByDomain rules;
   for (const auto table : {ElementwiseRules(), ReshapingRules(), IndexingRules(), GeneratingRules(),
-                           ReducingRules(), WindowRules(), NetworkRules()}) {
+                           ReducingRules(), WindowRules(), NetworkRules(), AttentionRules(),
+                           ClassicalRules(), SequenceRules(), ControlFlowRules()}) {
     for (const Rule& rule : table) Add(rule, rules);
   }
   return rules;

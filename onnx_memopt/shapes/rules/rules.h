@@ -12,7 +12,8 @@ inline constexpr int kOwnType = -1;
 
 struct Rule {
   // Operators, apart by spaces. A prefix gives the domain: none for ai.onnx, "ms." for
-  // com.microsoft, "ml." for ai.onnx.ml and "training." for ai.onnx.preview.training.
+  // com.microsoft, "ml." for ai.onnx.ml, "preview." for ai.onnx.preview and "training." for
+  // ai.onnx.preview.training.
   std::string_view operators;
   void (*infer)(Op&) = nullptr;
   // Works out the first output's values. It is called only if that output is small and exact.
@@ -31,6 +32,10 @@ std::span<const Rule> GeneratingRules();
 std::span<const Rule> ReducingRules();
 std::span<const Rule> WindowRules();
 std::span<const Rule> NetworkRules();
+std::span<const Rule> AttentionRules();
+std::span<const Rule> ClassicalRules();
+std::span<const Rule> SequenceRules();
+std::span<const Rule> ControlFlowRules();
 
 // Rules that several tables use.
 void SameShape(Op& op);
