@@ -14,3 +14,16 @@ target_link_libraries(memopt_base PUBLIC fmt::fmt onnx_memopt_headers Threads::T
 memopt_module(pack DEPENDS base)
 memopt_module(io DEPENDS base USES ${ONNX_LIBRARIES})
 memopt_module(shapes DEPENDS io USES ${ONNX_LIBRARIES})
+memopt_module(format DEPENDS base USES nlohmann_json::nlohmann_json)
+memopt_module(graph DEPENDS shapes format)
+memopt_module(passes DEPENDS graph pack)
+# The verifier cannot link the planner's graph or passes.
+memopt_module(verify DEPENDS shapes format USES ${ONNX_LIBRARIES})
+memopt_module(plan DEPENDS passes verify)
+memopt_module(report DEPENDS plan USES nlohmann_json::nlohmann_json)
+memopt_module(cli DEPENDS report USES CLI11::CLI11)
+set_source_files_properties(cli/command.cc PROPERTIES
+  COMPILE_OPTIONS -O1 COMPILE_DEFINITIONS ONNX_MEMOPT_VERSION="${PROJECT_VERSION}")
+
+add_executable(onnx-memopt main.cc)
+target_link_libraries(onnx-memopt PRIVATE memopt_cli)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+namespace onnx_memopt {
+
+// Search is counted in steps, so that it gives the same answer on any machine. A timeout is the
+// opt-in exception.
+class Budget {
+ public:
+  struct Rate {
+    int64_t fixed = 0;
+    int64_t per_item = 0;
+  };
+
+  Budget(int effort, std::optional<double> timeout_seconds)
+      : effort_(effort), timeout_(timeout_seconds) {}
+
+  int64_t Steps(Rate rate, int64_t items) const {
+    return effort_ * (rate.fixed + rate.per_item * items);
+  }
+
+  std::optional<double> SecondsLeft() const {
+    if (!timeout_) return std::nullopt;
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
+    return std::max(*timeout_ - spent.count(), 0.0);
+  }
+  bool TimeIsUp() const { return SecondsLeft() == 0.0; }
+
+ private:
+  int64_t effort_;
+  std::optional<double> timeout_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace onnx_memopt

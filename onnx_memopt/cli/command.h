@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace onnx_memopt::cli {
+
+// One subcommand's flags. CLI11 does the work, in one source file, since it is slow to compile.
+// Every variable that is bound must outlive the parse: keep it in what Run's action owns.
+class Command {
+ public:
+  Command(CLI::App& program, const std::string& name, const std::string& description);
+
+  void Positional(const std::string& name, std::string& into, const std::string& help);
+  void Flag(const std::string& names, bool& into, const std::string& help);
+
+  // T is std::string, int, int64_t or double, an optional of one, or a vector of strings, which
+  // makes the option repeatable. `shown` names the value in the help.
+  template <typename T>
+  void Option(const std::string& names, const std::string& shown, T& into, const std::string& help);
+  void Choice(const std::string& names, std::vector<std::string> choices, std::string& into,
+              const std::string& help);
+  void Require(const std::string& name);
+
+  // The action throws Error (exit 2) or CheckFailed (exit 1).
+  void Run(std::function<void()> action);
+
+ private:
+  CLI::App* command_;
+};
+
+// To standard output. Throws Error if that fails.
+void Print(std::string_view text);
+void Warn(std::span<const std::string> warnings);
+
+// Returns the exit status.
+int Main(int argc, const char* const* argv, void (*add_commands)(CLI::App& program));
+
+}  // namespace onnx_memopt::cli

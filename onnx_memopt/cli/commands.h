@@ -1,0 +1,18 @@
+#pragma once
+
+#include "onnx_memopt/cli/command.h"
+
+namespace onnx_memopt::cli {
+
+// Each is in the file of its name.
+void AddPlanCommand(CLI::App& program);
+void AddVerifyCommand(CLI::App& program);
+void AddShowCommand(CLI::App& program);
+
+inline void AddCommands(CLI::App& program) {
+  AddPlanCommand(program);
+  AddVerifyCommand(program);
+  AddShowCommand(program);
+}
+
+}  // namespace onnx_memopt::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnx_memopt/cli/command.h"
+#include "onnx_memopt/plan/options.h"
+
+namespace onnx_memopt::cli {
+
+// The flags of every command that plans.
+class PlanFlags {
+ public:
+  void AddTo(Command& command);
+
+  // After parsing. Both throw Error on a malformed value.
+  PlanOptions Options() const;
+  std::optional<int64_t> BudgetBytes() const;
+
+ private:
+  PlanOptions options_;
+  std::vector<std::string> dims_;
+  std::vector<std::string> shapes_;
+  std::vector<std::string> bounds_;
+  std::string strategy_ = "best";
+  std::string constants_ = "folded";
+  std::optional<std::string> reuse_;
+  std::optional<std::string> budget_;
+  bool no_reorder_ = false;
+};
+
+}  // namespace onnx_memopt::cli

@@ -1,0 +1,145 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+#include "onnx_memopt/format/plan_json.h"
+
+namespace onnx_memopt {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string Dump(const Json& value) {
+  try {
+    return value.dump();
+  } catch (const Json::type_error&) {
+    Fail("a name in {} is not valid UTF-8, which ONNX requires and the plan needs",
+         Printable(value.dump(-1, ' ', false, Json::error_handler_t::replace).substr(0, 200)));
+  }
+}
+
+// Tensors are streamed: a tree of JSON values for them would take longer than planning does.
+class TensorWriter {
+ public:
+  explicit TensorWriter(fmt::memory_buffer& out) : out_(out) {}
+
+  void Write(const PlannedTensor& tensor) {
+    Text(R"({"name":)", tensor.name);
+    if (!tensor.scope.empty()) Text(R"(,"scope":)", tensor.scope);
+    Number(R"(,"bytes":)", tensor.bytes);
+    Number(R"(,"offset":)", tensor.offset);
+    Number(R"(,"storage":)", tensor.storage);
+    if (tensor.storage_offset != 0) Number(R"(,"storage_offset":)", tensor.storage_offset);
+    Number(R"(,"type":)", tensor.element_type);
+    if (tensor.shape) {
+      Raw(R"(,"shape":[)");
+      for (size_t i = 0; i < tensor.shape->size(); ++i)
+        Number(i > 0 ? "," : "", (*tensor.shape)[i]);
+      Raw("]");
+    }
+    if (tensor.bound) Raw(R"(,"bound":true)");
+    if (tensor.reuse != Reuse::kNone) {
+      Text(R"(,"reuse":)", NameOf(tensor.reuse));
+      Text(R"(,"of":)", tensor.of);
+    }
+    Raw("}");
+  }
+
+  void Raw(std::string_view text) { out_.append(text); }
+
+ private:
+  void Number(std::string_view key, int64_t number) {
+    const fmt::format_int digits(number);
+    Raw(key);
+    Raw({digits.data(), digits.size()});
+  }
+
+  void Text(std::string_view key, std::string_view text) {
+    Raw(key);
+    if (std::ranges::all_of(text,
+                            [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; })) {
+      out_.push_back('"');
+      Raw(text);
+      out_.push_back('"');
+    } else {
+      Raw(Dump(text));
+    }
+  }
+
+  fmt::memory_buffer& out_;
+};
+
+Json Header(const Plan& plan) {
+  Json json = {{"format", kPlanFormat},
+               {"fingerprint", plan.fingerprint},
+               {"strategy", plan.strategy},
+               {"alignment", plan.alignment},
+               {"dims", plan.dims},
+               {"requires", Json::array()},
+               {"inplace_ops", plan.inplace_ops},
+               {"arena_bytes", plan.arena_bytes},
+               {"lower_bound", plan.lower_bound},
+               {"storages", plan.storages}};
+  for (const Reuse kind : kReuseKinds) {
+    if (plan.required.Has(kind)) json["requires"].push_back(NameOf(kind));
+  }
+  if (plan.any_order_bound) json["any_order_bound"] = *plan.any_order_bound;
+  if (!plan.shape_constants.empty()) json["shape_constants"] = plan.shape_constants;
+  if (!plan.shapes.empty()) json["shapes"] = plan.shapes;
+  if (!plan.bounds.empty()) json["bounds"] = plan.bounds;
+  if (!plan.assumed_defaults.empty()) json["assumed_defaults"] = plan.assumed_defaults;
+  if (plan.keep_inputs) json["keep_inputs"] = true;
+  if (plan.external_io) json["external_io"] = true;
+  if (plan.constants_in_arena) json["constants"] = "arena";
+  if (!plan.kept.empty()) json["kept"] = plan.kept;
+  for (const PlannedState& pair : plan.state) {
+    json["state"].push_back({{"input", pair.input}, {"output", pair.output}});
+  }
+  return json;
+}
+
+// Writes `head` with the lists of the inference graph or of the training step, and leaves it open.
+void OpenPart(Json head, const Plan& plan, bool training, TensorWriter& out) {
+  Json& unplanned = head["unplanned"] = Json::array();
+  for (const UnplannedValue& value : plan.unplanned) {
+    if (value.training != training) continue;
+    unplanned.push_back({{"name", value.name}, {"reason", value.reason}});
+    if (!value.scope.empty()) unplanned.back()["scope"] = value.scope;
+  }
+  Json& skipped = head["skipped_nodes"] = Json::array();
+  for (const int32_t node : plan.skipped_nodes) {
+    if ((node >= plan.first_training_node.value_or(INT32_MAX)) == training) skipped.push_back(node);
+  }
+  std::string text = Dump(head);
+  text.back() = ',';
+  out.Raw(text);
+  out.Raw(R"("tensors":[)");
+  std::string_view separator;
+  for (const PlannedTensor& tensor : plan.tensors) {
+    if (tensor.training != training) continue;
+    out.Raw(std::exchange(separator, ","));
+    out.Write(tensor);
+  }
+  out.Raw("]");
+}
+
+}  // namespace
+
+std::string PlanToJson(const Plan& plan) {
+  fmt::memory_buffer buffer;
+  buffer.reserve(plan.tensors.size() * 192);
+  TensorWriter out(buffer);
+  OpenPart(Header(plan), plan, false, out);
+  if (plan.first_training_node) {
+    out.Raw(R"(,"training":)");
+    OpenPart({{"first_node", *plan.first_training_node}}, plan, true, out);
+    out.Raw("}");
+  }
+  out.Raw("}");
+  return fmt::to_string(buffer);
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,241 @@
+#include "onnx_memopt/graph/build_dataflow.h"
+
+#include <algorithm>
+#include <boost/container_hash/hash.hpp>
+
+#include "onnx_memopt/base/checked.h"
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+#include "onnx_memopt/graph/operator_traits.h"
+#include "onnx_memopt/graph/reuse_chances.h"
+
+namespace onnx_memopt {
+namespace {
+
+uint64_t ShapeKey(const ValueShape& shape) {
+  size_t key = static_cast<size_t>(shape.type);
+  if (!shape.dims) return key;
+  for (const Expr& dim : *shape.dims) {
+    if (dim.IsNumber()) {
+      boost::hash_combine(key, dim.Number());
+    } else {
+      boost::hash_combine(key, dim.ToString());
+    }
+  }
+  return key;
+}
+
+// Another domain's operator may keep state or draw random numbers, so it is not folded.
+bool IsKnownDomain(std::string_view domain) {
+  return domain.empty() || domain == kMicrosoftDomain || domain == "ai.onnx.ml";
+}
+
+class DataflowBuilder {
+ public:
+  DataflowBuilder(const Model& model, const Shapes& shapes, const DataflowOptions& options)
+      : model_(model),
+        shapes_(shapes),
+        options_(options),
+        is_state_(model.values().size()),
+        is_external_(model.values().size()),
+        is_container_(model.values().size()),
+        last_reader_(model.values().size()) {}
+
+  Dataflow Build() && {
+    dataflow_.alignment = options_.alignment;
+    dataflow_.tensors.resize(model_.values().size());
+    dataflow_.operations.resize(model_.nodes().size());
+    dataflow_.inputs.resize(model_.scopes().size());
+    reads_.reserve(2 * model_.nodes().size());
+    writes_.reserve(model_.values().size());
+    MarkInterface();
+    for (const ValueId id : model_.values().ids()) {
+      if (!model_[id].producer) AddGivenValue(id);
+    }
+    for (const Scope& scope : model_.scopes()) dataflow_.file_order.push_back(scope.nodes);
+    AddScope(kMainScope);
+    for (const auto [first, second] : model_.shadowing()) Precede(first, second);
+    if (model_.has_training_step()) SeparateTrainingStep();
+    dataflow_.flow = FlowGraph(model_.nodes().size(), model_.values().size(), reads_, writes_);
+    return std::move(dataflow_);
+  }
+
+ private:
+  // What a scope does that its owner must answer for.
+  struct Effects {
+    std::vector<ValueId> outer_reads;
+    bool random = false;
+  };
+
+  void MarkInterface() {
+    for (const auto [current, next] : options_.state) {
+      is_state_[current] = is_state_[next] = true;
+      dataflow_.tensors[next].kept = true;
+    }
+    for (const ValueId value : options_.kept) dataflow_.tensors[value].kept = true;
+    for (const ValueId input : model_[kMainScope].inputs) {
+      if (options_.keep_inputs && !is_state_[input]) dataflow_.tensors[input].kept = true;
+      is_external_[input] = options_.external_io && !is_state_[input];
+    }
+    for (const ValueId output : model_[kMainScope].outputs) {
+      is_external_[output] = options_.external_io && !is_state_[output];
+    }
+  }
+
+  void AddGivenValue(ValueId id) {
+    const Value& value = model_[id];
+    const bool is_weight = value.origin == Origin::kInitializer && !value.updated;
+    AddValue(id, is_weight ? Residence::kWeight : Residence::kArena);
+    if (!is_weight) dataflow_.inputs[value.scope].push_back(id);
+  }
+
+  void AddValue(ValueId id, Residence residence) {
+    Tensor& tensor = dataflow_.tensors[id];
+    const ValueShape& shape = shapes_[id];
+    tensor.scope = model_[id].scope;
+    tensor.producer = model_[id].producer;
+    tensor.bytes = shape.bytes.value_or(0);
+    if (residence == Residence::kArena && is_external_[id]) residence = Residence::kExternal;
+    if (residence == Residence::kArena && !shape.bytes) {
+      residence = shapes_.may_run[tensor.scope] ? Residence::kUnsized : Residence::kNeverRuns;
+    }
+    tensor.residence = residence;
+    if (tensor.bytes > kMaxTotalBytes - total_bytes_ - options_.alignment) {
+      Fail("{}: the model is too large: at {} its tensors together exceed 2^60 bytes",
+           Printable(model_.path().string()), Quoted(model_[id].name));
+    }
+    tensor.padded = AlignUp(tensor.bytes, options_.alignment);
+    total_bytes_ += tensor.padded;
+    if (residence == Residence::kArena) tensor.shape_key = ShapeKey(shape);
+  }
+
+  Effects AddScope(ScopeId scope) {
+    Effects effects;
+    NodeId last_random;
+    for (const NodeId node : model_[scope].nodes) {
+      if (!AddNode(node, effects.outer_reads)) continue;
+      if (last_random) Precede(last_random, node);
+      last_random = node;
+      effects.random = true;
+    }
+    for (const ValueId output : model_[scope].outputs) {
+      if (model_[output].scope == scope) {
+        dataflow_.tensors[output].kept = true;
+      } else {
+        effects.outer_reads.push_back(output);
+      }
+    }
+    return effects;
+  }
+
+  // Returns whether the node draws random numbers.
+  bool AddNode(NodeId id, std::vector<ValueId>& outer_reads) {
+    const Node& node = model_[id];
+    const OperatorTraits& traits = TraitsOf(node.domain, node.op_type);
+    bool random = traits.random || !IsKnownDomain(node.domain) ||
+                  (traits.window == WindowRule::kIfNotTraining && DropsOut(node, shapes_));
+    std::vector<ValueId> captured;
+    for (const ScopeId body : node.bodies) {
+      const Effects effects = AddScope(body);
+      captured.insert(captured.end(), effects.outer_reads.begin(), effects.outer_reads.end());
+      random = random || effects.random;
+    }
+    dataflow_.operations[id] = {node.scope, node.Output(0), false, node.bodies};
+
+    const size_t first_read = reads_.size();
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      if (static_cast<int64_t>(slot) == traits.unread_input) {
+        PrecedeByProducer(node.inputs[slot], id);
+      } else {
+        AddRead(id, node.inputs[slot], outer_reads);
+      }
+    }
+    for (const ValueId value : captured) AddRead(id, value, outer_reads);
+    for (const ValueId value : node.captures) PrecedeByProducer(value, id);
+
+    const Residence residence = ResidenceOfOutputs(node, random);
+    for (const ValueId output : node.outputs) {
+      if (!output) continue;
+      AddValue(output, is_state_[output] && residence == Residence::kFolded ? Residence::kArena
+                                                                            : residence);
+      writes_.emplace_back(id, output);
+      AddHolds(std::span(reads_).subspan(first_read), output, traits.holds_inputs);
+    }
+    if (residence == Residence::kArena) {
+      AddReuseChances(id, node, traits, shapes_, options_.reuse, dataflow_);
+    }
+    return random;
+  }
+
+  Residence ResidenceOfOutputs(const Node& node, bool random) const {
+    if (node.Is("Constant")) return Residence::kWeight;
+    const bool folds = !options_.constants_in_arena && !random && node.bodies.empty() &&
+                       std::ranges::all_of(node.inputs, [&](ValueId input) {
+                         return !input || dataflow_[input].residence == Residence::kWeight ||
+                                dataflow_[input].residence == Residence::kFolded;
+                       });
+    return folds ? Residence::kFolded : Residence::kArena;
+  }
+
+  void AddRead(NodeId node, ValueId value, std::vector<ValueId>& outer_reads) {
+    if (!value || std::exchange(last_reader_[value], node) == node) return;
+    reads_.emplace_back(node, value);
+    if (model_[value].scope != model_[node].scope) outer_reads.push_back(value);
+  }
+
+  // Whatever has no bytes of its own and is made from a container may point where that does.
+  void AddHolds(std::span<const std::pair<NodeId, ValueId>> reads, ValueId output, bool holds_all) {
+    if (shapes_[output].type != ElementType::kUndefined && !holds_all) return;
+    const bool has_bodies = !model_[model_[output].producer].bodies.empty();
+    for (const auto& [node, value] : reads) {
+      if (!holds_all && !has_bodies && !is_container_[value]) continue;
+      dataflow_.holds.emplace_back(value, output);
+      is_container_[output] = true;
+    }
+  }
+
+  void Precede(NodeId first, NodeId second) {
+    if (model_[first].index < model_[second].index)
+      dataflow_.precedences.emplace_back(first, second);
+  }
+
+  void PrecedeByProducer(ValueId value, NodeId node) {
+    if (value && model_[value].producer && model_[value].scope == model_[node].scope) {
+      Precede(model_[value].producer, node);
+    }
+  }
+
+  // The inference graph runs first, and may run alone: it must leave the weights as they are.
+  void SeparateTrainingStep() {
+    if (model_.inference_nodes() == 0) return;
+    const std::vector<NodeId>& nodes = model_[kMainScope].nodes;
+    const NodeId last = nodes[model_.inference_nodes() - 1];
+    for (const NodeId node : nodes) {
+      Precede(node, last);
+      Precede(last, node);
+    }
+    for (const StatePair& update : model_.training_updates()) {
+      dataflow_.tensors[update.current].held_past = last;
+    }
+  }
+
+  const Model& model_;
+  const Shapes& shapes_;
+  const DataflowOptions& options_;
+  IdVector<ValueId, char> is_state_;
+  IdVector<ValueId, char> is_external_;
+  IdVector<ValueId, char> is_container_;
+  IdVector<ValueId, NodeId> last_reader_;
+  FlowGraph::Edges reads_;
+  FlowGraph::Edges writes_;
+  int64_t total_bytes_ = 0;
+  Dataflow dataflow_;
+};
+
+}  // namespace
+
+Dataflow BuildDataflow(const Model& model, const Shapes& shapes, const DataflowOptions& options) {
+  return DataflowBuilder(model, shapes, options).Build();
+}
+
+}  // namespace onnx_memopt

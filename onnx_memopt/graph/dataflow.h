@@ -1,0 +1,101 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "onnx_memopt/base/id.h"
+
+namespace onnx_memopt {
+
+enum class Residence : uint8_t {
+  kArena,
+  kWeight,
+  kFolded,   // Computed from weights alone, at load.
+  kUnsized,  // The runtime allocates these last three.
+  kExternal,
+  kNeverRuns,
+};
+
+struct Tensor {
+  int64_t bytes = 0;
+  int64_t padded = 0;      // Rounded up to the alignment.
+  uint64_t shape_key = 0;  // Equal for equal types and shapes.
+  ScopeId scope;
+  NodeId producer;
+  Residence residence = Residence::kUnsized;
+  bool kept = false;  // Intact when its scope ends.
+  NodeId held_past;   // Intact after this node too.
+
+  // What its producer's kernel would allow. The passes decide.
+  ValueId window_of;
+  int64_t window_shift = 0;
+  std::array<ValueId, 3> overwritable;
+
+  bool TakesBytes() const { return residence == Residence::kArena && bytes > 0; }
+  bool MayOverwrite(ValueId operand) const {
+    return overwritable[0] == operand || overwritable[1] == operand || overwritable[2] == operand;
+  }
+};
+
+// One operand's stretch of a Concat whose operands lie end to end.
+struct ConcatPart {
+  ValueId operand;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+struct Operation {
+  ScopeId scope;
+  ValueId first_output;
+  // An Add or Sum of distinct terms, none broadcast, which their producers could accumulate.
+  bool is_plain_sum = false;
+  std::vector<ScopeId> bodies;
+  std::vector<ConcatPart> parts;
+};
+
+// The nodes of each scope, in the order in which they run.
+using Order = IdVector<ScopeId, std::vector<NodeId>>;
+
+// Which node reads and writes the bytes of which value: a two-sided Boost.Graph, kept out of this
+// header for what it costs to compile. A node with subgraphs reads what they capture.
+class FlowGraph {
+ public:
+  using Edges = std::vector<std::pair<NodeId, ValueId>>;
+
+  FlowGraph() = default;
+  // Neither list has repeats.
+  FlowGraph(size_t nodes, size_t values, const Edges& reads, const Edges& writes);
+
+  // Each in the order in which its edges were given: reads and writes by slot.
+  std::span<const ValueId> Reads(NodeId node) const;
+  std::span<const ValueId> Writes(NodeId node) const;
+  std::span<const NodeId> Readers(ValueId value) const;
+
+ private:
+  struct Graph;
+  std::shared_ptr<const Graph> graph_;
+};
+
+// All that the passes know of a model. Its IDs are the model's.
+struct Dataflow {
+  int64_t alignment = 1;
+  IdVector<ValueId, Tensor> tensors;
+  IdVector<NodeId, Operation> operations;
+  FlowGraph flow;
+  // The values that each scope is given.
+  IdVector<ScopeId, std::vector<ValueId>> inputs;
+  Order file_order;
+  // The first node must run before the second, in the same scope, though it passes it no bytes.
+  std::vector<std::pair<NodeId, NodeId>> precedences;
+  // The first value stays intact while the second, a sequence or optional, lives. In running order.
+  std::vector<std::pair<ValueId, ValueId>> holds;
+
+  const Tensor& operator[](ValueId value) const { return tensors[value]; }
+  const Operation& operator[](NodeId node) const { return operations[node]; }
+};
+
+}  // namespace onnx_memopt

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "onnx_memopt/graph/dataflow.h"
+
+namespace onnx_memopt {
+
+// The steps [begin, end).
+struct StepRange {
+  int32_t begin = 0;
+  int32_t end = 0;
+
+  bool Contains(int32_t step) const { return begin <= step && step < end; }
+  bool Meets(StepRange other) const { return begin < other.end && other.begin < end; }
+  bool operator==(const StepRange&) const = default;
+};
+
+// One line of time for the whole model. A scope has a step in which its inputs arrive, its nodes'
+// steps, and a step in which its outputs leave. A node's subgraphs follow one another inside its
+// own interval: so branches share bytes, and what the node reads or writes is held throughout.
+struct Liveness {
+  Order order;
+  std::vector<NodeId> node_at;  // The node that starts at each step, if one does.
+  IdVector<NodeId, StepRange> nodes;
+  IdVector<ScopeId, StepRange> scopes;
+  IdVector<ValueId, StepRange> values;
+
+  const StepRange& operator[](ValueId value) const { return values[value]; }
+  const StepRange& operator[](NodeId node) const { return nodes[node]; }
+  int32_t steps() const { return static_cast<int32_t>(node_at.size()); }
+};
+
+Liveness FindLiveness(const Dataflow& dataflow, Order order);
+
+}  // namespace onnx_memopt

@@ -1,0 +1,133 @@
+#include "onnx_memopt/passes/storages.h"
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <functional>
+#include <numeric>
+#include <queue>
+#include <random>
+#include <set>
+
+#include "onnx_memopt/pack/first_fit.h"
+
+namespace onnx_memopt {
+namespace {
+
+constexpr int32_t kNewStorage = -1;
+constexpr int64_t kMatchFactor = 16;
+
+// Goes through time: `release(group, storage)` at each death, `take(group)` at each birth.
+template <typename Release, typename Take>
+void Sweep(Footprints groups, Storages& storages, Release release, Take take) {
+  using Death = std::pair<int32_t, int32_t>;
+  std::priority_queue<Death, std::vector<Death>, std::greater<>> deaths;
+  storages.of_group.reserve(groups.size());
+  for (const Footprint& group : groups) {
+    for (; !deaths.empty() && deaths.top().first <= group.life.begin; deaths.pop()) {
+      release(groups[deaths.top().second], storages.of_group[deaths.top().second]);
+    }
+    int32_t storage = take(group);
+    if (storage == kNewStorage) {
+      storage = static_cast<int32_t>(storages.sizes.size());
+      storages.sizes.push_back(0);
+    }
+    storages.sizes[storage] = std::max(storages.sizes[storage], group.bytes);
+    deaths.emplace(group.life.end, static_cast<int32_t>(storages.of_group.size()));
+    storages.of_group.push_back(storage);
+  }
+}
+
+// With every size 1, the lowest free offset is the lowest free colour.
+Storages Colour(Footprints groups, const std::vector<int64_t>& weights) {
+  pack::Problem problem;
+  problem.buffers.reserve(groups.size());
+  for (const Footprint& group : groups)
+    problem.buffers.push_back({group.life.begin, group.life.end, 1});
+  std::vector<int32_t> order(groups.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int32_t group) { return weights[group]; });
+  Storages storages;
+  for (const int64_t colour : pack::PlaceInOrder(problem, order)) {
+    if (colour >= std::ssize(storages.sizes)) storages.sizes.resize(colour + 1);
+    storages.sizes[colour] =
+        std::max(storages.sizes[colour], groups[storages.of_group.size()].bytes);
+    storages.of_group.push_back(static_cast<int32_t>(colour));
+  }
+  return storages;
+}
+
+std::vector<int64_t> SizesOf(Footprints groups) {
+  std::vector<int64_t> sizes(groups.size());
+  std::ranges::transform(groups, sizes.begin(), &Footprint::bytes);
+  return sizes;
+}
+
+}  // namespace
+
+int64_t Storages::Total() const { return std::reduce(sizes.begin(), sizes.end(), int64_t{0}); }
+
+Storages OneStorageEach(Footprints groups) {
+  Storages storages{std::vector<int32_t>(groups.size()), SizesOf(groups)};
+  std::iota(storages.of_group.begin(), storages.of_group.end(), 0);
+  return storages;
+}
+
+Storages PoolByShape(Footprints groups) {
+  boost::unordered_flat_map<std::pair<uint64_t, int64_t>, std::vector<int32_t>> pool;
+  Storages storages;
+  Sweep(
+      groups, storages,
+      [&](const Footprint& group, int32_t storage) {
+        pool[{group.shape_key, group.bytes}].push_back(storage);
+      },
+      [&](const Footprint& group) {
+        std::vector<int32_t>& free = pool[{group.shape_key, group.bytes}];
+        if (free.empty()) return kNewStorage;
+        const int32_t storage = free.back();
+        free.pop_back();
+        return storage;
+      });
+  return storages;
+}
+
+Storages MatchFreeBlocks(Footprints groups) {
+  std::set<std::pair<int64_t, int32_t>> free;
+  Storages storages;
+  Sweep(
+      groups, storages,
+      [&](const Footprint&, int32_t storage) { free.emplace(storages.sizes[storage], storage); },
+      [&](const Footprint& group) {
+        auto block = free.lower_bound({group.bytes, 0});
+        if (block == free.end() || (block->first - 1) / kMatchFactor >= group.bytes) {
+          if (block == free.begin() || (--block)->first < group.bytes / kMatchFactor)
+            return kNewStorage;
+        }
+        return free.extract(block).value().second;
+      });
+  return storages;
+}
+
+Storages ColourLargestFirst(Footprints groups) { return Colour(groups, SizesOf(groups)); }
+
+Storages SmallestStorages(Footprints groups, int64_t enough, int tries) {
+  Storages best = MatchFreeBlocks(groups);
+  const auto keep_if_no_worse = [&](Storages other) {
+    const bool no_worse = other.Total() <= best.Total();
+    if (no_worse) best = std::move(other);
+    return no_worse;
+  };
+  if (best.Total() > enough) keep_if_no_worse(ColourLargestFirst(groups));
+  std::mt19937 random(1);
+  for (int round = 0; round < tries && best.Total() > enough; ++round) {
+    // Storage by storage, as in iterated greedy colouring, or by size with some noise.
+    std::vector<int64_t> weights = SizesOf(groups);
+    for (size_t i = 0; i < groups.size(); ++i) {
+      if (round % 2 == 0) weights[i] += weights[i] / 16 * static_cast<int64_t>(random() % 17);
+      if (round % 2 == 1 && random() % 4 == 0) weights[i] = best.sizes[best.of_group[i]];
+    }
+    keep_if_no_worse(Colour(groups, weights));
+  }
+  return best;
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,154 @@
+#include "onnx_memopt/plan/assemble.h"
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+
+#include "onnx_memopt/verify/fingerprint.h"
+
+namespace onnx_memopt {
+namespace {
+
+class Assembler {
+ public:
+  Assembler(const Model& model, const Shapes& shapes, const Dataflow& dataflow,
+            const ChosenLayout& chosen)
+      : model_(model),
+        shapes_(shapes),
+        dataflow_(dataflow),
+        arena_(chosen.layout),
+        storages_(chosen.for_storages ? *chosen.for_storages : chosen.layout) {}
+
+  Plan Assemble(const DataflowOptions& options) && {
+    plan_.arena_bytes = *arena_.arena;
+    plan_.lower_bound = arena_.peak;
+    plan_.storages = storages_.storages->sizes;
+    plan_.tensors.reserve(arena_.aliases.born.size());
+    AddScope(kMainScope, false);
+    if (plan_.storages.empty() && !plan_.tensors.empty()) plan_.storages = {0};
+    AddRequirements();
+    AddOptions(options);
+    AddAssumptions();
+    return std::move(plan_);
+  }
+
+ private:
+  void AddScope(ScopeId scope, bool training) {
+    const std::string path = model_.ScopePath(scope);
+    for (const ValueId input : dataflow_.inputs[scope]) {
+      const Value& value = model_[input];
+      AddValue(input, path, training || value.training || value.updated);
+    }
+    for (const NodeId node : model_[scope].nodes) {
+      const bool in_step =
+          training || (scope == kMainScope && model_[node].index >= model_.inference_nodes());
+      for (const ValueId output : dataflow_.flow.Writes(node)) AddValue(output, path, in_step);
+      for (const ScopeId body : model_[node].bodies) AddScope(body, in_step);
+    }
+  }
+
+  void AddValue(ValueId value, const std::string& scope, bool training) {
+    const auto leave_out = [&](std::string reason) {
+      plan_.unplanned.push_back(
+          {std::string(model_[value].name), scope, std::move(reason), training});
+    };
+    switch (dataflow_[value].residence) {
+      case Residence::kArena:
+        return AddTensor(value, scope, training);
+      case Residence::kUnsized:
+        return leave_out(shapes_.WhyUnsized(model_, value));
+      case Residence::kExternal:
+        return leave_out(
+            "external: the caller owns the graph's inputs and outputs (--external-io)");
+      case Residence::kNeverRuns:
+        return leave_out("its subgraph never runs at these dimensions");
+      case Residence::kWeight:
+      case Residence::kFolded:
+        return;
+    }
+  }
+
+  void AddTensor(ValueId value, const std::string& scope, bool training) {
+    const ValueShape& shape = shapes_[value];
+    PlannedTensor& tensor = plan_.tensors.emplace_back();
+    tensor.name = model_[value].name;
+    tensor.scope = scope;
+    tensor.training = training;
+    tensor.bytes = dataflow_[value].bytes;
+    tensor.element_type = static_cast<int32_t>(shape.type);
+    tensor.bound = !shape.IsExact();
+    if (shape.dims) {
+      tensor.shape.emplace().reserve(shape.dims->size());
+      for (const Expr& dim : *shape.dims) tensor.shape->push_back(dim.UpperBound().value_or(-1));
+    }
+    const Alias& in_arena = arena_.aliases[value];
+    const Alias& in_storage = storages_.aliases[value];
+    if (in_arena.group < 0) return;
+    tensor.offset = arena_.group_offsets[in_arena.group] + in_arena.offset;
+    tensor.storage = storages_.storages->of_group[in_storage.group];
+    tensor.storage_offset = in_storage.offset;
+    if (in_arena.of && in_arena.of == in_storage.of && in_arena.reuse == in_storage.reuse) {
+      tensor.reuse = in_arena.reuse;
+      tensor.of = model_[in_arena.of].name;
+    }
+  }
+
+  void AddRequirements() {
+    std::set<std::string_view> inplace_ops;
+    std::vector<int> idle_in(model_[kMainScope].nodes.size());
+    for (const Layout* layout : {&arena_, &storages_}) {
+      plan_.required.Add(layout->aliases.kinds);
+      for (const NodeId node : layout->aliases.inplace_nodes)
+        inplace_ops.insert(model_[node].op_type);
+      for (const NodeId node : layout->aliases.idle_nodes) {
+        if (++idle_in[model_[node].index] == 2) plan_.skipped_nodes.push_back(model_[node].index);
+      }
+    }
+    plan_.inplace_ops.assign(inplace_ops.begin(), inplace_ops.end());
+  }
+
+  void AddOptions(const DataflowOptions& options) {
+    plan_.alignment = options.alignment;
+    plan_.keep_inputs = options.keep_inputs;
+    plan_.external_io = options.external_io;
+    plan_.constants_in_arena = options.constants_in_arena;
+    for (const ValueId value : options.kept) plan_.kept.emplace_back(model_[value].name);
+    for (const auto [current, next] : options.state) {
+      plan_.state.push_back({std::string(model_[current].name), std::string(model_[next].name)});
+    }
+    if (model_.has_training_step()) plan_.first_training_node = model_.inference_nodes();
+  }
+
+  void AddAssumptions() {
+    plan_.dims = shapes_.assumptions.dims;
+    plan_.shapes = shapes_.assumptions.shapes;
+    plan_.bounds = shapes_.assumptions.bounds;
+    std::set<std::string_view> hashed;
+    std::set<std::string_view> defaults;
+    for (const ValueId weight : shapes_.constants_used) {
+      if (!IsAlwaysHashed(model_, weight)) hashed.insert(model_[weight].name);
+      if (model_[weight].overridable) defaults.insert(model_[weight].name);
+    }
+    plan_.shape_constants.assign(hashed.begin(), hashed.end());
+    plan_.assumed_defaults.assign(defaults.begin(), defaults.end());
+    plan_.fingerprint = Fingerprint(model_, plan_.shape_constants);
+  }
+
+  const Model& model_;
+  const Shapes& shapes_;
+  const Dataflow& dataflow_;
+  const Layout& arena_;
+  const Layout& storages_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan AssemblePlan(const Model& model, const Shapes& shapes, const Dataflow& dataflow,
+                  const DataflowOptions& options, const ChosenLayout& chosen) {
+  Plan plan = Assembler(model, shapes, dataflow, chosen).Assemble(options);
+  plan.any_order_bound = chosen.any_order_bound;
+  return plan;
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnx_memopt/format/reuse.h"
+#include "onnx_memopt/shapes/assumptions.h"
+
+namespace onnx_memopt {
+
+enum class Strategy : uint8_t { kBest, kWic, kShared, kPool, kNaive };
+
+inline constexpr std::array<std::string_view, 5> kStrategyNames = {"best", "wic", "shared", "pool",
+                                                                   "naive"};
+inline constexpr int64_t kMaxAlignment = int64_t{1} << 30;
+inline constexpr int kMaxEffort = 1'000'000;
+
+// docs/command-line.md describes each.
+struct PlanOptions {
+  Assumptions assumptions;
+  Strategy strategy = Strategy::kBest;
+  ReuseSet reuse = kDefaultReuse;
+  bool reorder = true;
+  int64_t alignment = 64;
+  bool keep_inputs = false;
+  bool external_io = false;
+  bool constants_in_arena = false;
+  std::vector<std::string> keep;
+  std::vector<std::string> state;  // Each INPUT=OUTPUT, perhaps with a `*` on both sides.
+  int effort = 1;
+  std::optional<double> timeout_seconds;
+};
+
+}  // namespace onnx_memopt

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "onnx_memopt/plan/planner.h"
+
+namespace onnx_memopt {
+
+// A line a node: the bytes in use while it runs.
+std::string StepsText(const Model& model, const PlanResult& result);
+
+// A line for each tensor that took another's bytes: whose, and why.
+std::string ReuseText(const Model& model, const PlanResult& result);
+
+}  // namespace onnx_memopt

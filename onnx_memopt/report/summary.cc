@@ -1,0 +1,154 @@
+#include "onnx_memopt/report/summary.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+
+namespace onnx_memopt {
+namespace {
+
+constexpr size_t kMostListed = 5;
+
+std::string Row(std::string_view label, int64_t bytes, std::string_view remark = "") {
+  std::string row = Format("{:<17}{:>11} {:>14} bytes", label, HumanBytes(bytes), bytes);
+  if (!remark.empty()) row += Format("  {}", remark);
+  return row + "\n";
+}
+
+std::string GapRemark(int64_t arena, int64_t bound) {
+  if (arena == bound) return "met";
+  return Format("gap {:.2f}%", 100.0 * static_cast<double>(arena - bound) /
+                                   static_cast<double>(std::max<int64_t>(bound, 1)));
+}
+
+std::string Heading(const Model& model, const PlanResult& result) {
+  const Plan& plan = result.plan;
+  std::string text =
+      Format("{}: {} nodes{}, {} tensors planned, strategy {}",
+             Printable(model.path().filename().string()), model.nodes().size(),
+             result.reordered ? " (reordered)" : "", plan.tensors.size(), Printable(plan.strategy));
+  for (const auto& [name, size] : plan.dims) text += Format(", {}={}", Printable(name), size);
+  return text + "\n";
+}
+
+std::string Figures(const PlanResult& result, const Summary& summary) {
+  const Plan& plan = result.plan;
+  const int64_t arena = plan.arena_bytes;
+  std::string text = Row("Arena", arena, plan.any_order_bound == arena ? "proven the least" : "");
+  text += Row("Without reuse", summary.no_reuse_bytes,
+              arena > 0
+                  ? Format("{:.1f} times the arena",
+                           static_cast<double>(summary.no_reuse_bytes) / static_cast<double>(arena))
+                  : "");
+  const bool unreachable = result.least_packing && arena > plan.lower_bound;
+  text += Row("Lower bound", plan.lower_bound,
+              Format("in this order: {}{}", GapRemark(arena, plan.lower_bound),
+                     unreachable ? ", and no packing is lower" : ""));
+  if (plan.any_order_bound)
+    text +=
+        Row("", *plan.any_order_bound, "in any order: " + GapRemark(arena, *plan.any_order_bound));
+  text += Row("Storages", summary.storage_bytes,
+              Format("in {} buffers, in place of the arena", plan.storages.size()));
+  text += Row("Weights", summary.weight_bytes, "outside the arena");
+  text += Row("Folded constants", summary.folded_bytes,
+              summary.folded_bytes > 0 ? "outside the arena; --constants arena plans them" : "");
+  if (!plan.state.empty()) {
+    text += Row("State", summary.state_bytes,
+                Format("in {} tensors, which need no copy between runs", plan.state.size()));
+  }
+  return text;
+}
+
+std::string PeakText(const Model& model, const PlanResult& result, const Summary& summary) {
+  if (summary.peak_tensors.empty()) return "";
+  std::string text = Format("Peak at {}:\n", summary.peak_place);
+  for (const ValueId value :
+       std::span(summary.peak_tensors).first(std::min(kMostListed, summary.peak_tensors.size()))) {
+    text += Format("  {:>11}  {}\n", HumanBytes(result.dataflow[value].bytes),
+                   Printable(model[value].name));
+  }
+  if (summary.peak_tensors.size() > kMostListed)
+    text += Format("  and {} more\n", summary.peak_tensors.size() - kMostListed);
+  return text;
+}
+
+std::string Caveats(const Plan& plan, const Summary& summary) {
+  std::string text;
+  if (summary.bounded_tensors > 0) {
+    text += Format("{} tensors have sizes that vary, and are planned at an upper bound.\n",
+                   summary.bounded_tensors);
+  }
+  for (const auto& [name, most] : plan.bounds)
+    text += Format("Assumes that {} is at most {}.\n", Quoted(name), most);
+  for (const std::string& name : plan.assumed_defaults)
+    text += Format("Assumes that the input {} keeps its default.\n", Quoted(name));
+  if (plan.unplanned.empty()) return text;
+  text += Format("{} unplanned, for the runtime to allocate:\n", plan.unplanned.size());
+  for (const UnplannedValue& value :
+       std::span(plan.unplanned).first(std::min(kMostListed, plan.unplanned.size()))) {
+    text += Format("  {}: {}\n", Printable(value.name), Printable(value.reason));
+  }
+  if (plan.unplanned.size() > kMostListed) text += "  and more: --json lists them all\n";
+  return text;
+}
+
+}  // namespace
+
+std::string DescribeStep(const Model& model, const Liveness& liveness, int32_t step) {
+  if (const NodeId node = liveness.node_at[step]) return model.Describe(node);
+  for (const ScopeId scope : liveness.scopes.ids()) {
+    const StepRange span = liveness.scopes[scope];
+    if (step != span.begin && step != span.end - 1) continue;
+    return Format("the {} of {}", step == span.begin ? "inputs" : "outputs",
+                  scope == kMainScope ? "the model" : Printable(model.ScopePath(scope)));
+  }
+  return "";
+}
+
+Summary Summarize(const Model& model, const PlanResult& result) {
+  const Plan& plan = result.plan;
+  const Liveness& liveness = *result.liveness;
+  Summary summary{
+      .storage_bytes = std::reduce(plan.storages.begin(), plan.storages.end(), int64_t{0}),
+      .bounded_tensors = std::ranges::count_if(plan.tensors, &PlannedTensor::bound)};
+  for (int32_t step = 0; step < liveness.steps(); ++step) {
+    const auto rank = [&](int32_t at) {
+      return std::pair(result.live_bytes[at], bool{liveness.node_at[at]});
+    };
+    if (rank(step) > rank(summary.peak_step)) summary.peak_step = step;
+  }
+  summary.peak_place = DescribeStep(model, liveness, summary.peak_step);
+  for (const ValueId value : model.values().ids()) {
+    const Tensor& tensor = result.dataflow[value];
+    if (tensor.residence == Residence::kWeight) summary.weight_bytes += tensor.bytes;
+    if (tensor.residence == Residence::kFolded) summary.folded_bytes += tensor.bytes;
+    if (!tensor.TakesBytes()) continue;
+    summary.no_reuse_bytes += tensor.padded;
+    if (liveness[value].Contains(summary.peak_step)) summary.peak_tensors.push_back(value);
+  }
+  std::ranges::stable_sort(summary.peak_tensors, std::greater(),
+                           [&](ValueId value) { return result.dataflow[value].bytes; });
+  for (const PlannedState& pair : plan.state)
+    summary.state_bytes += result.dataflow[model.Find(kMainScope, pair.output)].bytes;
+  return summary;
+}
+
+std::string SummaryText(const Model& model, const PlanResult& result) {
+  const Summary summary = Summarize(model, result);
+  return Heading(model, result) + Figures(result, summary) + PeakText(model, result, summary) +
+         Caveats(result.plan, summary);
+}
+
+void RequireWithinBudget(const Model& model, const PlanResult& result, int64_t budget) {
+  const int64_t arena = result.plan.arena_bytes;
+  if (arena <= budget) return;
+  std::string peak = PeakText(model, result, Summarize(model, result));
+  peak.pop_back();
+  Fail<CheckFailed>("{}: the arena needs {} bytes, {} over the budget of {}. {}",
+                    Printable(model.path().string()), arena, HumanBytes(arena - budget), budget,
+                    peak);
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,62 @@
+#include <nlohmann/json.hpp>
+
+#include "onnx_memopt/report/summary.h"
+
+namespace onnx_memopt {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json PeakJson(const Model& model, const PlanResult& result, const Summary& summary) {
+  Json peak = {{"bytes", result.live_bytes[summary.peak_step]}, {"where", summary.peak_place}};
+  if (const NodeId id = result.liveness->node_at[summary.peak_step]) {
+    peak["node"] = model[id].index;
+    peak["scope"] = model.ScopePath(model[id].scope);
+    peak["op_type"] = model[id].op_type;
+    peak["name"] = model[id].Name();
+  }
+  Json& tensors = peak["tensors"] = Json::array();
+  for (const ValueId value : summary.peak_tensors) {
+    tensors.push_back({{"name", model[value].name}, {"bytes", result.dataflow[value].bytes}});
+  }
+  return peak;
+}
+
+}  // namespace
+
+std::string SummaryJson(const Model& model, const PlanResult& result) {
+  const Plan& plan = result.plan;
+  const Summary summary = Summarize(model, result);
+  const auto gap = static_cast<double>(plan.arena_bytes - plan.lower_bound);
+  Json json = {{"model", model.path().string()},
+               {"strategy", plan.strategy},
+               {"dims", plan.dims},
+               {"nodes", model.nodes().size()},
+               {"reordered", result.reordered},
+               {"tensors", plan.tensors.size()},
+               {"arena_bytes", plan.arena_bytes},
+               {"no_reuse_bytes", summary.no_reuse_bytes},
+               {"lower_bound", plan.lower_bound},
+               {"gap_percent", gap > 0 ? 100 * gap / static_cast<double>(plan.lower_bound) : 0.0},
+               {"least_packing", result.least_packing},
+               {"any_order_bound", plan.any_order_bound ? Json(*plan.any_order_bound) : Json()},
+               {"proven_least", plan.any_order_bound == plan.arena_bytes},
+               {"storages", plan.storages.size()},
+               {"storage_bytes", summary.storage_bytes},
+               {"weight_bytes", summary.weight_bytes},
+               {"folded_constant_bytes", summary.folded_bytes},
+               {"state_bytes", summary.state_bytes},
+               {"peak", PeakJson(model, result, summary)},
+               {"bounded_tensors", summary.bounded_tensors},
+               {"bounds", plan.bounds},
+               {"assumed_defaults", plan.assumed_defaults},
+               {"unplanned", Json::array()},
+               {"warnings", result.warnings}};
+  for (const UnplannedValue& value : plan.unplanned) {
+    json["unplanned"].push_back(
+        {{"name", value.name}, {"scope", value.scope}, {"reason", value.reason}});
+  }
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,243 @@
+#include "onnx_memopt/verify/kernel_facts.h"
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <vector>
+
+namespace onnx_memopt::verify {
+namespace {
+
+using Names = boost::unordered_flat_set<std::string_view>;
+using Numbers = std::vector<int64_t>;
+
+bool IsAnyOf(const Node& node, std::initializer_list<std::string_view> op_types) {
+  return node.domain.empty() && std::ranges::find(op_types, node.op_type) != op_types.end();
+}
+
+// From the input in `slot`, or else from the attribute that older opsets used.
+std::optional<Numbers> Parameter(const Node& node, size_t slot, std::string_view attribute,
+                                 const Shapes& shapes) {
+  if (!node.Input(slot)) return Numbers(node.Ints(attribute).begin(), node.Ints(attribute).end());
+  const auto& elements = shapes[node.Input(slot)].elements;
+  if (!elements || !std::ranges::all_of(*elements, &Expr::IsNumber)) return std::nullopt;
+  Numbers numbers(elements->size());
+  std::ranges::transform(*elements, numbers.begin(), &Expr::Number);
+  return numbers;
+}
+
+bool IsZeros(const std::optional<Numbers>& numbers) {
+  return numbers && std::ranges::count(*numbers, 0) == std::ssize(*numbers);
+}
+
+// A tensor's extents, and the bytes that one step along each axis moves.
+struct Grid {
+  Numbers extents;
+  Numbers strides;
+
+  static std::optional<Grid> Of(const ValueShape& shape) {
+    if (!shape.bytes || !shape.IsExact() || BitsOf(shape.type) % 8 != 0) return std::nullopt;
+    Grid grid{Numbers(shape.dims->size()), Numbers(shape.dims->size())};
+    int64_t stride = *shape.bytes == 0 ? 0 : BitsOf(shape.type) / 8;
+    for (size_t axis = grid.extents.size(); axis-- > 0;) {
+      grid.extents[axis] = (*shape.dims)[axis].Number();
+      grid.strides[axis] = stride;
+      stride *= grid.extents[axis];
+    }
+    return grid;
+  }
+
+  size_t Axis(int64_t axis) const { return axis < 0 ? axis + std::ssize(extents) : axis; }
+
+  // Whether walking this grid, in steps of `moves` through a source, visits consecutive bytes.
+  bool IsWalkedInOrder(const Numbers& moves) const {
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      if (extents[axis] > 1 && moves.at(axis) != strides[axis]) return false;
+    }
+    return true;
+  }
+};
+
+std::optional<int64_t> SliceStart(const Node& node, const Grid& in, const Grid& out,
+                                  const Shapes& shapes) {
+  const auto starts = Parameter(node, 1, "starts", shapes);
+  const auto axes = Parameter(node, 3, "axes", shapes);
+  const auto steps = Parameter(node, 4, "steps", shapes);
+  if (!starts || !axes || !steps) return std::nullopt;
+  Numbers moves = in.strides;
+  int64_t start = 0;
+  for (size_t i = 0; i < starts->size(); ++i) {
+    const size_t axis = axes->empty() ? i : in.Axis(axes->at(i));
+    const int64_t extent = in.extents.at(axis);
+    const int64_t given = (*starts)[i];
+    start += in.strides[axis] *
+             (given < 0 ? std::max<int64_t>(given, -extent) + extent : std::min(given, extent - 1));
+    if (!steps->empty() && steps->at(i) != 1) moves[axis] = 0;
+  }
+  return out.IsWalkedInOrder(moves) ? std::optional(start) : std::nullopt;
+}
+
+std::optional<int64_t> GatherStart(const Node& node, const Grid& in, const Shapes& shapes) {
+  const auto indices = Parameter(node, 1, "", shapes);
+  const size_t axis = in.Axis(node.Int("axis", 0));
+  const int64_t extent = in.extents.at(axis);
+  if (!indices || indices->empty() || extent * in.strides[axis] != *shapes[node.Input(0)].bytes) {
+    return std::nullopt;
+  }
+  const auto row = [&](size_t i) { return ((*indices)[i] % extent + extent) % extent; };
+  for (size_t i = 1; i < indices->size(); ++i) {
+    if (row(i) != row(i - 1) + 1) return std::nullopt;
+  }
+  return row(0) * in.strides[axis];
+}
+
+std::optional<int64_t> TransposeStart(const Node& node, const Grid& in, const Grid& out) {
+  Numbers moves(in.strides.rbegin(), in.strides.rend());
+  const std::span<const int64_t> perm = node.Ints("perm");
+  for (size_t axis = 0; axis < perm.size(); ++axis) moves.at(axis) = in.strides.at(perm[axis]);
+  return out.IsWalkedInOrder(moves) ? std::optional<int64_t>(0) : std::nullopt;
+}
+
+std::optional<int64_t> SplitStart(const Node& node, size_t slot, const Grid& in, const Grid& out,
+                                  const Shapes& shapes) {
+  if (!out.IsWalkedInOrder(in.strides)) return std::nullopt;
+  const size_t axis = in.Axis(node.Int("axis", 0));
+  int64_t rows = 0;
+  for (const ValueId earlier : node.outputs.first(slot)) {
+    if (!earlier || !shapes[earlier].IsExact()) return std::nullopt;
+    rows += shapes[earlier].dims->at(axis).Number();
+  }
+  return rows * in.strides.at(axis);
+}
+
+bool CopiesWholeInput(const Node& node, const Shapes& shapes) {
+  const ValueShape& in = shapes[node.Input(0)];
+  const ValueShape& out = shapes[node.Output(0)];
+  if (IsAnyOf(node, {"Reshape", "Unsqueeze", "Squeeze", "Flatten", "Identity"})) return true;
+  if (IsAnyOf(node, {"Expand", "Tile"})) return HaveEqualCounts(in, out);
+  if (IsAnyOf(node, {"Cast", "CastLike"})) return in.type == out.type;
+  if (node.Is("Dropout")) return !IsRandom(node, shapes);
+  return node.Is("Pad") &&
+         IsZeros(Parameter(node, 1, node.opset < 2 ? "paddings" : "pads", shapes));
+}
+
+}  // namespace
+
+bool ReadsBytes(const Node& node, size_t slot) {
+  if (slot == 1) return !node.Is("CastLike");
+  return slot != 0 ||
+         !IsAnyOf(node, {"Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"});
+}
+
+bool IsRandom(const Node& node, const Shapes& shapes) {
+  if (node.Is("Dropout")) {
+    return node.opset < 7 ? node.Int("is_test", 0) == 0 : !IsZeros(Parameter(node, 2, "", shapes));
+  }
+  return node.domain.empty() &&
+         (node.op_type.starts_with("Random") || IsAnyOf(node, {"Bernoulli", "Multinomial"}));
+}
+
+bool WrapsInputs(const Node& node) {
+  return IsAnyOf(node, {"SequenceConstruct", "SequenceInsert", "SequenceErase", "Optional"});
+}
+
+bool HaveEqualCounts(const ValueShape& a, const ValueShape& b) {
+  return a.dims && b.dims && (*a.dims == *b.dims || a.ElementCount() == b.ElementCount());
+}
+
+bool MayRunInPlace(const Node& node, size_t slot, const Shapes& shapes) {
+  static const Names any_input = {
+      "Add",   "Sub",   "Mul",      "Div",         "Pow",       "Mod",           "And",
+      "Or",    "Xor",   "BitShift", "BitwiseAnd",  "BitwiseOr", "BitwiseXor",    "Where",
+      "PRelu", "Equal", "Less",     "LessOrEqual", "Greater",   "GreaterOrEqual"};
+  static const Names first_input = {"Abs",
+                                    "Acos",
+                                    "Acosh",
+                                    "Asin",
+                                    "Asinh",
+                                    "Atan",
+                                    "Atanh",
+                                    "BatchNormalization",
+                                    "BitwiseNot",
+                                    "Cast",
+                                    "CastLike",
+                                    "Ceil",
+                                    "Celu",
+                                    "Clip",
+                                    "Cos",
+                                    "Cosh",
+                                    "Dropout",
+                                    "Elu",
+                                    "Erf",
+                                    "Exp",
+                                    "Floor",
+                                    "GroupNormalization",
+                                    "HardSigmoid",
+                                    "HardSwish",
+                                    "InstanceNormalization",
+                                    "LayerNormalization",
+                                    "LeakyRelu",
+                                    "Log",
+                                    "LogSoftmax",
+                                    "Mish",
+                                    "Neg",
+                                    "Not",
+                                    "RMSNormalization",
+                                    "Reciprocal",
+                                    "Relu",
+                                    "Round",
+                                    "ScatterElements",
+                                    "ScatterND",
+                                    "Selu",
+                                    "Shrink",
+                                    "Sigmoid",
+                                    "Sign",
+                                    "SimplifiedLayerNormalization",
+                                    "Sin",
+                                    "Sinh",
+                                    "Softmax",
+                                    "Softplus",
+                                    "Softsign",
+                                    "Sqrt",
+                                    "Swish",
+                                    "Tan",
+                                    "Tanh",
+                                    "TensorScatter",
+                                    "ThresholdedRelu",
+                                    "Trilu"};
+  const ValueShape& in = shapes[node.Input(slot)];
+  const ValueShape& out = shapes[node.Output(0)];
+  if (BitsOf(in.type) != BitsOf(out.type) || !HaveEqualCounts(in, out)) return false;
+  if (node.domain == kMicrosoftDomain) {
+    if (node.op_type == "QLinearAdd" || node.op_type == "QLinearMul") return slot == 0 || slot == 3;
+    return node.op_type == "BiasGelu" && slot == 0;
+  }
+  if (IsAnyOf(node, {"Sum", "Mean", "Max", "Min"})) return slot == 0 || node.inputs.size() == 2;
+  return node.domain.empty() &&
+         (any_input.contains(node.op_type) || (slot == 0 && first_input.contains(node.op_type)));
+}
+
+std::optional<int64_t> WindowStart(const Node& node, size_t slot, const Shapes& shapes) {
+  if (!node.Input(0) || !node.Output(slot) || (slot > 0 && !node.Is("Split"))) return std::nullopt;
+  if (slot == 0 && CopiesWholeInput(node, shapes)) return 0;
+  if (!IsAnyOf(node, {"Slice", "Gather", "Transpose", "Split"})) return std::nullopt;
+  const std::optional<Grid> in = Grid::Of(shapes[node.Input(0)]);
+  const std::optional<Grid> out = Grid::Of(shapes[node.Output(slot)]);
+  if (!in || !out || *shapes[node.Input(0)].bytes == 0) return std::nullopt;
+  if (node.Is("Slice")) return SliceStart(node, *in, *out, shapes);
+  if (node.Is("Gather")) return GatherStart(node, *in, shapes);
+  if (node.Is("Transpose")) return TransposeStart(node, *in, *out);
+  return SplitStart(node, slot, *in, *out, shapes);
+}
+
+bool JoinsEndToEnd(const Node& node, const Shapes& shapes) {
+  if (!node.Is("Concat") || !node.Output(0)) return false;
+  const std::optional<Grid> out = Grid::Of(shapes[node.Output(0)]);
+  if (!out) return false;
+  const size_t axis = out->Axis(node.Int("axis", 1));
+  return out->extents.at(axis) * out->strides[axis] == *shapes[node.Output(0)].bytes &&
+         std::ranges::all_of(node.inputs, [&](ValueId input) {
+           return input && shapes[input].bytes && shapes[input].IsExact();
+         });
+}
+
+}  // namespace onnx_memopt::verify

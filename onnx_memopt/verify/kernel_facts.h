@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "onnx_memopt/io/model.h"
+#include "onnx_memopt/shapes/shapes.h"
+
+// What the format lets a plan assume of each operator. The planner has its own table on purpose: a
+// slip in either shows as a disagreement.
+namespace onnx_memopt::verify {
+
+bool ReadsBytes(const Node& node, size_t slot);
+bool IsRandom(const Node& node, const Shapes& shapes);
+// Whether its output may point at its inputs' bytes, as a sequence does.
+bool WrapsInputs(const Node& node);
+
+// Whether the first output may be written over the input in `slot`, given equal addresses.
+bool MayRunInPlace(const Node& node, size_t slot, const Shapes& shapes);
+
+// If the output in `slot` equals a run of the first input's bytes: where that run starts.
+std::optional<int64_t> WindowStart(const Node& node, size_t slot, const Shapes& shapes);
+
+// Whether it is a Concat whose output is its inputs' bytes, end to end.
+bool JoinsEndToEnd(const Node& node, const Shapes& shapes);
+
+bool HaveEqualCounts(const ValueShape& a, const ValueShape& b);
+
+}  // namespace onnx_memopt::verify

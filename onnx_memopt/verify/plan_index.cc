@@ -1,0 +1,35 @@
+#include "onnx_memopt/verify/plan_index.h"
+
+#include <map>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+
+namespace onnx_memopt {
+
+PlanIndex IndexPlan(const Model& model, const Plan& plan) {
+  std::map<std::string, ScopeId> scopes;
+  for (const ScopeId scope : model.scopes().ids()) scopes[model.ScopePath(scope)] = scope;
+  PlanIndex index;
+  index.planned.resize(model.values().size());
+  index.unplanned.resize(model.values().size());
+  const auto resolve = [&](const std::string& name, const std::string& path) {
+    const auto scope = scopes.find(path);
+    const ValueId value = scope != scopes.end() ? model.Find(scope->second, name) : ValueId();
+    if (!value || model[value].scope != scope->second) {
+      Fail<CheckFailed>("the plan lists {}, which {} does not define", Quoted(name),
+                        path.empty() ? "the main graph" : "the scope " + Quoted(path));
+    }
+    if (index.planned[value] != nullptr || index.unplanned[value] != nullptr) {
+      Fail<CheckFailed>("the plan lists {} twice", Quoted(name));
+    }
+    return value;
+  };
+  for (const PlannedTensor& tensor : plan.tensors)
+    index.planned[resolve(tensor.name, tensor.scope)] = &tensor;
+  for (const UnplannedValue& value : plan.unplanned)
+    index.unplanned[resolve(value.name, value.scope)] = &value;
+  return index;
+}
+
+}  // namespace onnx_memopt

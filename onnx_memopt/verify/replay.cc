@@ -1,0 +1,282 @@
+#include "onnx_memopt/verify/replay.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+#include "onnx_memopt/verify/kernel_facts.h"
+
+namespace onnx_memopt::verify {
+namespace {
+
+std::vector<int64_t> Boundaries(const Model& model, const Shapes& shapes,
+                                const Addresses& addresses) {
+  std::vector<int64_t> boundaries;
+  boundaries.reserve(2 * addresses.size());
+  for (const auto& range : addresses) {
+    if (range) boundaries.insert(boundaries.end(), {range->begin, range->end});
+  }
+  for (const Node& node : model.nodes()) {
+    if (!JoinsEndToEnd(node, shapes) || !addresses[node.Output(0)]) continue;
+    int64_t at = addresses[node.Output(0)]->begin;
+    for (const ValueId input : node.inputs) boundaries.push_back(at += *shapes[input].bytes);
+  }
+  return boundaries;
+}
+
+// By node position: the values that a sequence or optional still points at when that node ends.
+std::multimap<size_t, ValueId> WrappedValues(const Model& model, const Shapes& shapes,
+                                             const Scope& scope) {
+  const auto wraps = [&](NodeId node) { return WrapsInputs(model[node]); };
+  if (std::ranges::none_of(scope.nodes, wraps)) return {};
+  std::map<ValueId, size_t> last_use;
+  for (const ValueId output : scope.outputs) last_use[output] = scope.nodes.size() - 1;
+  std::multimap<size_t, ValueId> wrapped;
+  for (const NodeId id : std::views::reverse(scope.nodes)) {
+    const Node& node = model[id];
+    size_t until = node.index;
+    for (const ValueId output : node.outputs) {
+      if (output && shapes[output].type == ElementType::kUndefined)
+        until = std::max(until, last_use[output]);
+    }
+    for (const auto used : {node.inputs, std::span(node.captures)}) {
+      for (const ValueId value : used) {
+        if (value) last_use[value] = std::max(last_use[value], until);
+        if (value && wraps(id)) wrapped.emplace(until, value);
+      }
+    }
+  }
+  return wrapped;
+}
+
+class Player {
+ public:
+  Player(const Model& model, const Shapes& shapes, const Plan& plan, const PlanIndex& index,
+         const Addresses& addresses)
+      : model_(model),
+        shapes_(shapes),
+        plan_(plan),
+        index_(index),
+        addresses_(addresses),
+        log_(Boundaries(model, shapes, addresses)),
+        made_at_(addresses.size()),
+        inplace_ops_(plan.inplace_ops.begin(), plan.inplace_ops.end()),
+        skipped_(model[kMainScope].nodes.size()) {
+    for (const int32_t node : plan.skipped_nodes) skipped_[node] = true;
+  }
+
+  void PlayModel() {
+    std::vector<ValueId> given = model_[kMainScope].inputs;
+    for (const StatePair& update : model_.training_updates()) {
+      if (std::ranges::count(model_[kMainScope].inputs, update.current) == 0)
+        given.push_back(update.current);
+    }
+    PlayScope(kMainScope, given);
+    std::set<std::string_view> state_inputs;
+    for (const PlannedState& pair : plan_.state) {
+      state_inputs.insert(pair.input);
+      Read(model_.Find(kMainScope, pair.output));
+    }
+    for (const std::string& name : plan_.kept) Read(model_.Find(kMainScope, name));
+    for (const ValueId input : model_[kMainScope].inputs) {
+      if (plan_.keep_inputs && !state_inputs.contains(model_[input].name)) Read(input);
+    }
+    if (!totals_.empty()) {
+      Fail<CheckFailed>("terms are added into {}, but no skipped Add or Sum joins them",
+                        Quoted(model_[totals_.begin()->first].name));
+    }
+  }
+
+ private:
+  // The bytes of a value that others have been added into.
+  struct Total {
+    std::vector<ValueId> terms;
+    int32_t last_write = 0;
+  };
+
+  bool IsPlanned(ValueId value) const { return value && addresses_[value]; }
+  ByteRange RangeOf(ValueId value) const { return *addresses_[value]; }
+  bool IsIntact(ValueId value) const { return log_.LastWrite(RangeOf(value)) <= made_at_[value]; }
+
+  void Write(ValueId value, ByteRange range) {
+    made_at_[value] = log_.Write(range);
+    writers_.push_back(value);
+  }
+
+  void Read(ValueId value) {
+    if (!IsPlanned(value)) return;
+    if (depth_ > 0) inner_reads_.push_back(value);
+    if (!IsIntact(value)) FailAsOverwritten(value);
+  }
+
+  [[noreturn]] void FailAsOverwritten(ValueId value) const {
+    const Value& culprit = model_[writers_[log_.LastWrite(RangeOf(value)) - 1]];
+    Fail<CheckFailed>(
+        "{} {} overwrites {}, which {} still needs",
+        culprit.producer ? model_.Describe(culprit.producer) + " writing" : "the input",
+        Quoted(culprit.name), Quoted(model_[value].name),
+        current_ ? model_.Describe(current_) : "the caller");
+  }
+
+  void PlayScope(ScopeId id, std::span<const ValueId> given) {
+    const Scope& scope = model_[id];
+    for (const ValueId input : given) {
+      if (IsPlanned(input)) Write(input, RangeOf(input));
+    }
+    for (const ValueId input : given) Read(input);
+    const std::multimap<size_t, ValueId> wrapped = WrappedValues(model_, shapes_, scope);
+    for (const NodeId node : scope.nodes) {
+      PlayNode(node);
+      const size_t position = model_[node].index;
+      const auto [first, last] = wrapped.equal_range(position);
+      for (auto entry = first; entry != last; ++entry) Read(entry->second);
+      if (id == kMainScope && position + 1 == model_.inference_nodes()) {
+        for (const StatePair& update : model_.training_updates()) Read(update.current);
+      }
+    }
+    current_ = scope.owner;
+    for (const ValueId output : scope.outputs) Read(output);
+  }
+
+  void PlayNode(NodeId id) {
+    current_ = id;
+    const Node& node = model_[id];
+    const bool skipped = node.scope == kMainScope && skipped_[node.index];
+    if (skipped && (node.Is("Add") || node.Is("Sum"))) return FinishTotal(node);
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      if (ReadsBytes(node, slot)) Read(node.inputs[slot]);
+    }
+    const int32_t before = log_.writes();
+    for (size_t slot = 0; slot < node.outputs.size(); ++slot) MakeOutput(node, slot, before);
+    PlayBodies(node);
+    current_ = id;
+    const auto has_work = [&](ValueId output) {
+      return output && index_.unplanned[output] != nullptr;
+    };
+    if (skipped && (log_.writes() != before || !node.bodies.empty() ||
+                    std::ranges::any_of(node.outputs, has_work))) {
+      Fail<CheckFailed>("{} is skipped, but has work to do", model_.Describe(id));
+    }
+    if (log_.writes() == before) return;
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      const ValueId input = node.inputs[slot];
+      if (IsPlanned(input) && ReadsBytes(node, slot) && !RunsInPlace(node, slot) &&
+          !IsIntact(input)) {
+        FailAsOverwritten(input);
+      }
+    }
+    if (node.outputs.size() == 1 && node.bodies.empty()) return;
+    for (const ValueId output : node.outputs) {
+      if (IsPlanned(output) && index_[output]->reuse != Reuse::kAddto) Read(output);
+    }
+  }
+
+  // A body may run again, so what it reads from outside must outlast it.
+  void PlayBodies(const Node& node) {
+    if (node.bodies.empty()) return;
+    std::vector<ValueId> reads_outside = std::exchange(inner_reads_, {});
+    ++depth_;
+    for (const ScopeId body : node.bodies) PlayScope(body, model_[body].inputs);
+    --depth_;
+    std::vector<ValueId> reads = std::exchange(inner_reads_, std::move(reads_outside));
+    std::ranges::sort(reads);
+    for (const ValueId captured : node.captures) {
+      if (std::ranges::binary_search(reads, captured)) Read(captured);
+    }
+  }
+
+  bool RunsInPlace(const Node& node, size_t slot) const {
+    const ValueId output = node.Output(0);
+    return IsPlanned(output) && RangeOf(output) == RangeOf(node.inputs[slot]) &&
+           index_[output]->reuse != Reuse::kAddto && plan_.required.Has(Reuse::kInplace) &&
+           inplace_ops_.contains(node.op_type) && MayRunInPlace(node, slot, shapes_);
+  }
+
+  bool IsView(const Node& node, size_t slot) const {
+    const ValueId source = node.Input(0);
+    const ByteRange range = RangeOf(node.outputs[slot]);
+    return IsPlanned(source) && RangeOf(source).begin <= range.begin &&
+           range.end <= RangeOf(source).end && plan_.required.Has(Reuse::kView) &&
+           WindowStart(node, slot, shapes_) == range.begin - RangeOf(source).begin;
+  }
+
+  void MakeOutput(const Node& node, size_t slot, int32_t before) {
+    const ValueId output = node.outputs[slot];
+    if (!IsPlanned(output)) return;
+    made_at_[output] = before;
+    if (index_[output]->reuse == Reuse::kAddto) return AddIntoTotal(node, output);
+    if (IsView(node, slot)) return;
+    if (index_[output]->reuse == Reuse::kView) {
+      Fail<CheckFailed>("{} is marked as a view, but {} does not leave its bytes there",
+                        Quoted(model_[output].name), model_.Describe(current_));
+    }
+    if (slot > 0 || !plan_.required.Has(Reuse::kConcat) || !JoinsEndToEnd(node, shapes_)) {
+      return Write(output, RangeOf(output));
+    }
+    int64_t at = RangeOf(output).begin;
+    for (const ValueId input : node.inputs) {
+      const ByteRange part{at, at + *shapes_[input].bytes};
+      if (!IsPlanned(input) || RangeOf(input).begin != at) Write(output, part);
+      at = part.end;
+    }
+  }
+
+  void AddIntoTotal(const Node& node, ValueId term) {
+    const ValueId first = model_.Find(node.scope, index_[term]->of);
+    const NodeId maker = model_[first].producer;
+    if (node.scope != kMainScope || !node.bodies.empty() || RangeOf(first) != RangeOf(term) ||
+        (maker && model_[maker].index >= node.index)) {
+      Fail<CheckFailed>("{} cannot be added into {}", Quoted(model_[term].name),
+                        Quoted(model_[first].name));
+    }
+    const auto [total, is_new] = totals_.try_emplace(first, Total{{first}, made_at_[first]});
+    if (log_.LastWrite(RangeOf(first)) > total->second.last_write) FailAsOverwritten(first);
+    Write(term, RangeOf(term));
+    total->second.terms.push_back(term);
+    // The term never exists on its own, so any read of it fails.
+    total->second.last_write = std::exchange(made_at_[term], 0);
+  }
+
+  void FinishTotal(const Node& node) {
+    std::vector<ValueId> terms(node.inputs.begin(), node.inputs.end());
+    if (terms.size() >= 2 && !totals_.contains(terms[0])) std::swap(terms[0], terms[1]);
+    const auto total = terms.empty() ? totals_.end() : totals_.find(terms[0]);
+    const ValueId sum = node.Output(0);
+    const auto matches = [&](ValueId term) { return HaveEqualCounts(shapes_[term], shapes_[sum]); };
+    if (total == totals_.end() || total->second.terms != terms || !IsPlanned(sum) ||
+        RangeOf(sum) != RangeOf(terms[0]) || !std::ranges::all_of(terms, matches)) {
+      Fail<CheckFailed>("{} is skipped, but its terms are not added into its output, in order",
+                        model_.Describe(current_));
+    }
+    if (log_.LastWrite(RangeOf(sum)) != total->second.last_write) FailAsOverwritten(terms[0]);
+    made_at_[sum] = log_.writes();
+    totals_.erase(total);
+  }
+
+  const Model& model_;
+  const Shapes& shapes_;
+  const Plan& plan_;
+  const PlanIndex& index_;
+  const Addresses& addresses_;
+  WriteLog log_;
+  std::vector<ValueId> writers_;
+  IdVector<ValueId, int32_t> made_at_;
+  std::set<std::string_view> inplace_ops_;
+  std::vector<bool> skipped_;
+  std::map<ValueId, Total> totals_;
+  std::vector<ValueId> inner_reads_;
+  int depth_ = 0;
+  NodeId current_;
+};
+
+}  // namespace
+
+void Replay(const Model& model, const Shapes& shapes, const Plan& plan, const PlanIndex& index,
+            const Addresses& addresses) {
+  Player(model, shapes, plan, index, addresses).PlayModel();
+}
+
+}  // namespace onnx_memopt::verify

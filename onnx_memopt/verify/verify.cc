@@ -1,0 +1,212 @@
+#include "onnx_memopt/verify/verify.h"
+
+#include <algorithm>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+#include "onnx_memopt/format/plan_json.h"
+#include "onnx_memopt/io/constants.h"
+#include "onnx_memopt/verify/fingerprint.h"
+#include "onnx_memopt/verify/kernel_facts.h"
+#include "onnx_memopt/verify/plan_index.h"
+#include "onnx_memopt/verify/replay.h"
+
+namespace onnx_memopt {
+namespace {
+
+constexpr int64_t kMaxBytes = int64_t{1} << 62;
+
+// All that can be checked of each entry without playing the model.
+class EntryChecker {
+ public:
+  EntryChecker(const Model& model, const Shapes& shapes, const Plan& plan, const PlanIndex& index)
+      : model_(model), shapes_(shapes), plan_(plan), index_(index) {}
+
+  void CheckAll() const {
+    for (const ValueId value : model_.values().ids()) {
+      if (const PlannedTensor* tensor = index_[value]) {
+        CheckPlace(*tensor);
+        CheckSize(value, *tensor);
+        CheckClaim(value, *tensor);
+      } else if (index_.unplanned[value] == nullptr) {
+        Require(IsConstant(value), model_[value].name,
+                "is neither planned nor listed as unplanned");
+      }
+    }
+    for (const Node& node : model_.nodes()) CheckCopies(node);
+    for (const int32_t node : plan_.skipped_nodes) {
+      if (node >= std::ssize(model_[kMainScope].nodes))
+        Fail<CheckFailed>("skipped node {} does not exist", node);
+    }
+    for (const std::string& name : plan_.kept)
+      Require(bool{model_.Find(kMainScope, name)}, name, "is kept, but does not exist");
+    for (const PlannedState& pair : plan_.state) CheckState(pair);
+    if (plan_.lower_bound > plan_.arena_bytes)
+      Fail<CheckFailed>("the lower bound exceeds the arena");
+  }
+
+ private:
+  static void Require(bool holds, std::string_view name, std::string_view fault) {
+    if (!holds) Fail<CheckFailed>("{} {}", Quoted(name), fault);
+  }
+
+  // Its inputs are judged in their own turn, so it is enough that the plan leaves them out.
+  bool IsConstant(ValueId value) const {
+    if (IsWeight(model_, value)) return !model_[value].updated;
+    if (!model_[value].producer || plan_.constants_in_arena) return false;
+    const Node& node = model_[model_[value].producer];
+    return node.bodies.empty() && !verify::IsRandom(node, shapes_) &&
+           std::ranges::all_of(node.inputs, [&](ValueId input) {
+             return !input || (index_[input] == nullptr && index_.unplanned[input] == nullptr);
+           });
+  }
+
+  void CheckPlace(const PlannedTensor& tensor) const {
+    Require(tensor.bytes >= 0 && tensor.offset >= 0 &&
+                tensor.offset <= plan_.arena_bytes - tensor.bytes,
+            tensor.name, "lies outside the arena");
+    Require(static_cast<size_t>(tensor.storage) < plan_.storages.size() &&
+                tensor.storage_offset >= 0 &&
+                tensor.storage_offset <= plan_.storages[tensor.storage] - tensor.bytes,
+            tensor.name, "lies outside its storage");
+    Require(tensor.offset % plan_.alignment == 0 && tensor.storage_offset % plan_.alignment == 0,
+            tensor.name, "is not aligned");
+  }
+
+  void CheckSize(ValueId value, const PlannedTensor& tensor) const {
+    const ValueShape& shape = shapes_[value];
+    Require(model_[value].origin != Origin::kInitializer || model_[value].updated, tensor.name,
+            "is a weight, and must stay out of the arena");
+    Require(shape.bytes.has_value(), tensor.name, "is planned, but has no size that can be proven");
+    if (tensor.bytes < *shape.bytes) {
+      Fail<CheckFailed>("{} needs {} bytes, and the plan gives it {}", Quoted(tensor.name),
+                        *shape.bytes, tensor.bytes);
+    }
+    Require(tensor.element_type == 0 || tensor.element_type == static_cast<int32_t>(shape.type),
+            tensor.name, "has the wrong element type");
+    if (!tensor.shape || tensor.bound) return;
+    Require(shape.dims && std::ranges::equal(*tensor.shape, *shape.dims,
+                                             [](int64_t n, const Expr& dim) { return dim == n; }),
+            tensor.name, "has the wrong shape");
+  }
+
+  void CheckClaim(ValueId value, const PlannedTensor& tensor) const {
+    if (tensor.reuse == Reuse::kNone) return;
+    Require(plan_.required.Has(tensor.reuse), tensor.name,
+            "uses a kind of reuse that is not in `requires`");
+    const PlannedTensor* other = index_[model_.Find(model_[value].scope, tensor.of)];
+    const bool may_shift = tensor.reuse == Reuse::kView || tensor.reuse == Reuse::kConcat;
+    Require(other != nullptr && other != &tensor && other->storage == tensor.storage &&
+                other->offset - tensor.offset == other->storage_offset - tensor.storage_offset &&
+                (may_shift || other->offset == tensor.offset),
+            tensor.name, "does not lie with the tensor that it is said to reuse, in both layouts");
+  }
+
+  void CheckState(const PlannedState& pair) const {
+    const PlannedTensor* input = index_[model_.Find(kMainScope, pair.input)];
+    const PlannedTensor* output = index_[model_.Find(kMainScope, pair.output)];
+    Require(input != nullptr && output != nullptr && input->offset == output->offset &&
+                input->storage == output->storage &&
+                input->storage_offset == output->storage_offset,
+            pair.output, "is a state's next value, but does not lie on its current one");
+  }
+
+  void RequireFit(ValueId from, ValueId to) const {
+    if (!from || index_[to] == nullptr) return;
+    const std::optional<int64_t> bytes = shapes_[from].bytes;
+    if (bytes > index_[to]->bytes) {
+      Fail<CheckFailed>("{} does not fit when it is copied into {}", Quoted(model_[from].name),
+                        Quoted(model_[to].name));
+    }
+  }
+
+  // What a runtime copies into, around and out of a subgraph must fit.
+  void CheckCopies(const Node& node) const {
+    for (const ScopeId id : node.bodies) {
+      const Scope& body = model_[id];
+      if (!shapes_.may_run[id]) continue;
+      if (node.Is("If")) {
+        for (size_t i = 0; i < body.outputs.size(); ++i)
+          RequireFit(body.outputs[i], node.Output(i));
+      } else if (node.Is("Loop") || (node.Is("Scan") && node.opset >= 9)) {
+        const int64_t first = node.Is("Loop") ? 2 : 0;
+        const int64_t end = std::ssize(body.inputs) - node.Int("num_scan_inputs", 0);
+        for (int64_t i = first; i < end; ++i) {
+          RequireFit(node.Input(i), body.inputs.at(i));
+          RequireFit(body.outputs.at(i - first / 2), body.inputs[i]);
+          RequireFit(body.outputs[i - first / 2], node.Output(i - first));
+        }
+      }
+    }
+  }
+
+  const Model& model_;
+  const Shapes& shapes_;
+  const Plan& plan_;
+  const PlanIndex& index_;
+};
+
+// Where each storage would start if they lay end to end.
+std::vector<int64_t> StorageStarts(const Plan& plan) {
+  std::vector<int64_t> starts = {0};
+  for (const int64_t size : plan.storages) {
+    if (size < 0 || size > kMaxBytes - starts.back())
+      Fail<CheckFailed>("the storages are too large");
+    starts.push_back(starts.back() + size);
+  }
+  return starts;
+}
+
+}  // namespace
+
+void VerifyPlan(const Model& model, const Shapes& shapes, const Plan& plan) {
+  const PlanIndex index = IndexPlan(model, plan);
+  const std::vector<int64_t> storage_starts = StorageStarts(plan);
+  if (plan.arena_bytes > kMaxBytes) Fail<CheckFailed>("the arena is too large");
+  EntryChecker(model, shapes, plan, index).CheckAll();
+  verify::Addresses addresses(model.values().size());
+  for (const bool in_arena : {true, false}) {
+    for (const ValueId value : model.values().ids()) {
+      const PlannedTensor* tensor = index[value];
+      if (tensor == nullptr) continue;
+      const int64_t start =
+          in_arena ? tensor->offset : storage_starts[tensor->storage] + tensor->storage_offset;
+      addresses[value] = {start, start + tensor->bytes};
+    }
+    try {
+      verify::Replay(model, shapes, plan, index, addresses);
+    } catch (const CheckFailed& fault) {
+      Fail<CheckFailed>("in the {} layout, {}", in_arena ? "arena" : "storages", fault.what());
+    }
+  }
+}
+
+Plan ReadEmbeddedPlan(const Model& model) {
+  const std::string name = Printable(model.path().string());
+  const std::optional<std::string_view> text = model.Metadata(kPlanKey);
+  if (!text) Fail("{}: it holds no plan; make one with `plan MODEL.onnx -o PLANNED.onnx`", name);
+  try {
+    return PlanFromJson(*text);
+  } catch (const Error& error) {
+    Fail("{}: {}", name, error.what());
+  }
+}
+
+VerifiedPlan ReadVerifiedPlan(const Model& model) {
+  const std::string name = Printable(model.path().string());
+  Plan plan = ReadEmbeddedPlan(model);
+  if (plan.fingerprint != Fingerprint(model, plan.shape_constants)) {
+    Fail<CheckFailed>(
+        "{}: the plan is stale: the model was edited after it was planned; plan it again", name);
+  }
+  Shapes shapes =
+      InferShapes(model, {.dims = plan.dims, .shapes = plan.shapes, .bounds = plan.bounds});
+  try {
+    VerifyPlan(model, shapes, plan);
+  } catch (const CheckFailed& fault) {
+    Fail<CheckFailed>("{}: the plan is unsafe or stale: {}", name, fault.what());
+  }
+  return {std::move(plan), std::move(shapes)};
+}
+
+}  // namespace onnx_memopt

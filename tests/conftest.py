@@ -1,0 +1,57 @@
+"""Fixtures for the end-to-end tests. ONNX_MEMOPT_BINARY names the program under test."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import onnx
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BINARY = Path(os.environ.get("ONNX_MEMOPT_BINARY", ROOT / "build/bin/onnx-memopt"))
+HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+
+
+@pytest.fixture
+def memopt(tmp_path):
+    """Runs the program in the test's own folder, and checks its exit status."""
+
+    def run(*arguments, status=0, **options):
+        result = subprocess.run(
+            [BINARY, *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True, **options
+        )
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture
+def text_model(tmp_path):
+    """Saves a model written in ONNX's text syntax, and returns its path."""
+
+    def save(text, name="model.onnx"):
+        whole = text if text.lstrip().startswith("<") else HEADER + text
+        onnx.save(onnx.parser.parse_model(whole), tmp_path / name)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def plan_of(tmp_path):
+    """The plan embedded in a file."""
+
+    def read(path):
+        model = onnx.load(tmp_path / path, load_external_data=False)
+        (text,) = (p.value for p in model.metadata_props if p.key == "onnx_memopt.plan")
+        return json.loads(text)
+
+    return read
+
+
+@pytest.fixture
+def models():
+    """The folder of example models."""
+    return ROOT / "models"
