@@ -1,2 +1,5 @@
 add_executable(dump_shapes dump_shapes.cc)
 target_link_libraries(dump_shapes PRIVATE memopt_shapes nlohmann_json::nlohmann_json)
+
+add_executable(placement_benchmark placement_benchmark.cc)
+target_link_libraries(placement_benchmark PRIVATE memopt_pack)

@@ -10,6 +10,9 @@
 namespace onnx_memopt::pack {
 namespace {
 
+constexpr int64_t kSlowStepsPerItem = 200;
+constexpr int64_t kStepsOfGrace = 10'000'000;
+
 // Puts the pieces at the lowest base from `base` up that suits them all, and returns it.
 int64_t Place(std::span<const Piece> pieces, int64_t base, int64_t alignment, FreeSpace& space) {
   for (size_t agreed = 0, i = 0; agreed < pieces.size(); i = i + 1 < pieces.size() ? i + 1 : 0) {
@@ -74,8 +77,6 @@ std::vector<int64_t> PlaceItems(const Problem& problem, const Translation& trans
 
 Packing FirstFit(const Instance& instance, std::span<const int32_t> order, WhenSlow when_slow,
                  int64_t& steps) {
-  const int64_t max_steps =
-      when_slow == WhenSlow::kGoOn ? kMaxHeight : 5'000'000 + 500 * instance.pieces.size();
   FreeSpace space(instance.sections);
   Packing packing{std::vector<int64_t>(instance.items.size()), 0};
   const auto place = [&](size_t index, int64_t from) {
@@ -90,9 +91,16 @@ Packing FirstFit(const Instance& instance, std::span<const int32_t> order, WhenS
       Fail("the buffer fixed at offset {} overlaps another fixed buffer", item.fixed_base);
     }
   }
-  for (const int32_t index : InLocalRuns(instance, order)) {
+  const std::vector<int32_t> turns = InLocalRuns(instance, order);
+  for (size_t turn = 0; turn < turns.size(); ++turn) {
+    if (turn + 8 < turns.size()) {
+      __builtin_prefetch(&instance.items[turns[turn + 8]]);
+      __builtin_prefetch(instance.pieces.data() + instance.items[turns[turn + 4]].first_piece);
+    }
+    const int32_t index = turns[turn];
     if (!instance.items[index].fixed()) place(index, 0);
-    if (space.steps() > max_steps) {
+    if (when_slow == WhenSlow::kGiveUp &&
+        space.steps() > kStepsOfGrace + kSlowStepsPerItem * turn) {
       packing = {};
       break;
     }

@@ -8,6 +8,9 @@
 namespace onnx_memopt::pack {
 namespace {
 
+constexpr size_t kMaxShortcuts = 32;
+constexpr int kGapsWorthAShortcut = 8;
+
 // The number in (first, end] with the most trailing zeros.
 uint32_t Centre(uint32_t first, uint32_t end) { return end & ~(std::bit_floor(first ^ end) - 1); }
 
@@ -24,44 +27,79 @@ FreeSpace::FreeSpace(int32_t sections) : roots_(sections + 1) {
   Add({0, kMaxHeight, 0, sections});
 }
 
-int32_t FreeSpace::NextStrip(int32_t tree, const Piece& piece, int64_t above) const {
-  while (true) {
-    const Node& node = nodes_[tree];
-    if (node.least_first > piece.first || node.greatest_end < piece.end) return 0;
-    if (node.strip.top > above) {
-      if (node.lower != 0 && node.strip.bottom > above) {
-        if (const int32_t lower = NextStrip(node.lower, piece, above)) return lower;
-      }
-      if (node.strip.first <= piece.first && node.strip.end >= piece.end) return tree;
-    }
-    tree = node.higher;
+int32_t FreeSpace::LowestStrip(int32_t tree, Span time) {
+  Node& node = nodes_[tree];
+  if (node.least_first > time.first || node.greatest_end < time.end || time.Contains(node.missed)) {
+    return 0;
   }
+  ++steps_;
+  if (const int32_t lower = LowestStrip(node.lower, time)) return lower;
+  if (node.strip.first <= time.first && node.strip.end >= time.end) return tree;
+  const int32_t higher = LowestStrip(node.higher, time);
+  if (higher == 0) node.missed = time;
+  return higher;
 }
 
-int64_t FreeSpace::FindBase(const Piece& piece, int64_t base, int64_t alignment) {
-  constexpr int64_t kNone = kMaxHeight + 1;
-  if (base > kMaxHeight - piece.offset) return kNone;
-  int64_t start = base + piece.offset;
+int32_t FreeSpace::NextStrip(int32_t tree, const Piece& piece, int64_t above) {
+  const Span time{piece.first, piece.end};
+  if (above == 0) return LowestStrip(tree, time);
+  const Node& node = nodes_[tree];
+  if (node.least_first > time.first || node.greatest_end < time.end) return 0;
+  if (node.strip.top <= above) return NextStrip(node.higher, piece, above);
+  if (node.strip.bottom > above) {
+    if (const int32_t lower = NextStrip(node.lower, piece, above)) return lower;
+  }
+  if (node.strip.first <= time.first && node.strip.end >= time.end) return tree;
+  return LowestStrip(node.higher, time);
+}
 
-  std::array<Cursor, 32> cursors;
+FreeSpace::Shortcut FreeSpace::BestShortcut(const Piece& piece) const {
+  Shortcut best{{piece.first, piece.end}};
+  for (const Shortcut& shortcut : shortcuts_) {
+    if (best.time.Contains(shortcut.time) && shortcut.largest_gap < piece.size &&
+        shortcut.below > best.below) {
+      best = {best.time, shortcut.below, shortcut.largest_gap};
+    }
+  }
+  return best;
+}
+
+void FreeSpace::Remember(const Shortcut& shortcut) {
+  if (shortcuts_.size() < kMaxShortcuts) shortcuts_.emplace_back();
+  shortcuts_[shortcuts_made_++ % kMaxShortcuts] = shortcut;
+}
+
+// A strip that lasts through the piece is filed under the piece's centre or an ancestor of it.
+int FreeSpace::StartCursors(const Piece& piece, int64_t above, std::span<Cursor> cursors) {
   int count = 0;
   const uint32_t centre = Centre(piece.first, piece.end);
   for (uint32_t bit = centre & -centre; bit < roots_.size(); bit *= 2) {
     const uint32_t ancestor = (centre & ~(2 * bit - 1)) | bit;
     if (ancestor >= roots_.size()) continue;
-    if (const int32_t node = NextStrip(roots_[ancestor], piece, start)) {
+    if (const int32_t node = NextStrip(roots_[ancestor], piece, above)) {
       cursors[count++] = {nodes_[node].strip.bottom, node, roots_[ancestor]};
     }
   }
-  steps_ += 10 + 6 * count;
+  steps_ += 10 + 4 * count;
+  return count;
+}
 
-  found_.clear();
+int64_t FreeSpace::FindBase(const Piece& piece, int64_t base, int64_t alignment) {
+  constexpr int64_t kNone = kMaxHeight + 1;
+  if (base > kMaxHeight - piece.offset) return kNone;
+  const bool sees_whole_gaps = base + piece.offset == 0 && alignment == 1;
+  Shortcut passed = sees_whole_gaps ? BestShortcut(piece) : Shortcut{};
+  base += passed.below;
+  int64_t start = base + piece.offset;
   int64_t free_until = start;
-  while (count > 0) {
-    steps_ += 8;
+  std::array<Cursor, 32> cursors;
+  found_.clear();
+  for (int count = StartCursors(piece, start, cursors), gaps = 0; count > 0; steps_ += 8) {
     Cursor& cursor =
         *std::ranges::min_element(cursors.begin(), cursors.begin() + count, {}, &Cursor::bottom);
     if (cursor.bottom > free_until) {
+      ++gaps;
+      passed = {passed.time, cursor.bottom, std::max(passed.largest_gap, free_until - start)};
       found_.clear();
       base = RoundUp(cursor.bottom - piece.offset, alignment);
       if (base > kMaxHeight - piece.offset) return kNone;
@@ -69,7 +107,10 @@ int64_t FreeSpace::FindBase(const Piece& piece, int64_t base, int64_t alignment)
     }
     const int64_t top = nodes_[cursor.node].strip.top;
     if (top > start) found_.push_back(cursor.node);
-    if (top - start >= piece.size) return base;
+    if (top - start >= piece.size) {
+      if (sees_whole_gaps && gaps >= kGapsWorthAShortcut) Remember(passed);
+      return base;
+    }
     free_until = std::max(start, top);
     cursor.node = NextStrip(cursor.root, piece, free_until);
     cursor.bottom = nodes_[cursor.node].strip.bottom;
@@ -131,6 +172,7 @@ int32_t FreeSpace::Insert(int32_t tree, int32_t node) {
   const Strip& strip = nodes_[node].strip;
   parent.least_first = std::min(parent.least_first, strip.first);
   parent.greatest_end = std::max(parent.greatest_end, strip.end);
+  if (Span{strip.first, strip.end}.Contains(parent.missed)) parent.missed = kNoMiss;
   const bool goes_lower = strip.bottom < parent.strip.bottom;
   int32_t& child = goes_lower ? parent.lower : parent.higher;
   child = Insert(child, node);
@@ -138,6 +180,7 @@ int32_t FreeSpace::Insert(int32_t tree, int32_t node) {
   int32_t& inner = goes_lower ? nodes_[node].higher : nodes_[node].lower;
   child = inner;
   inner = tree;
+  nodes_[node].missed = parent.missed;
   Refresh(tree);
   Refresh(node);
   return node;
@@ -159,10 +202,12 @@ int32_t FreeSpace::Merge(int32_t lower, int32_t higher) {
   if (lower == 0 || higher == 0) return lower + higher;
   if (Priority(lower) > Priority(higher)) {
     nodes_[lower].higher = Merge(nodes_[lower].higher, higher);
+    nodes_[lower].missed = kNoMiss;
     Refresh(lower);
     return lower;
   }
   nodes_[higher].lower = Merge(lower, nodes_[higher].lower);
+  nodes_[higher].missed = kNoMiss;
   Refresh(higher);
   return higher;
 }

@@ -32,6 +32,8 @@ class FreeSpace {
   int64_t steps() const { return steps_; }
 
  private:
+  static constexpr Span kNoMiss{-1, -1};
+
   struct Strip {
     int64_t bottom;
     int64_t top;
@@ -45,6 +47,9 @@ class FreeSpace {
     int32_t greatest_end;
     int32_t lower;
     int32_t higher;
+    // A time that no strip of the subtree lasts through, though the two bounds allow it. Nested
+    // lifetimes would otherwise search the same subtrees in vain again and again.
+    Span missed = kNoMiss;
   };
   // The next strip of one treap that lasts through the piece being placed.
   struct Cursor {
@@ -53,7 +58,19 @@ class FreeSpace {
     int32_t root;
   };
 
-  int32_t NextStrip(int32_t tree, const Piece& piece, int64_t above) const;
+  // No gap that lasts through `time` and starts below `below` is larger than `largest_gap`. Space
+  // only ever fills, so this stays true, and spares later pieces from passing the same gaps.
+  struct Shortcut {
+    Span time;
+    int64_t below = 0;
+    int64_t largest_gap = 0;
+  };
+
+  Shortcut BestShortcut(const Piece& piece) const;
+  void Remember(const Shortcut& shortcut);
+  int StartCursors(const Piece& piece, int64_t above, std::span<Cursor> cursors);
+  int32_t NextStrip(int32_t tree, const Piece& piece, int64_t above);
+  int32_t LowestStrip(int32_t tree, Span time);
   void Add(const Strip& strip);
   void Extend(Strip& pending, const Strip& next);
   int32_t Insert(int32_t tree, int32_t node);
@@ -65,6 +82,8 @@ class FreeSpace {
   std::vector<int32_t> roots_;
   std::vector<int32_t> spare_nodes_;
   std::vector<int32_t> found_;
+  std::vector<Shortcut> shortcuts_;
+  size_t shortcuts_made_ = 0;
   int64_t steps_ = 0;
 };
 

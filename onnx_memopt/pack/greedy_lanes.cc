@@ -9,9 +9,42 @@
 namespace onnx_memopt::pack {
 namespace {
 
-uint32_t Urgency(const Item& item, int64_t length, int64_t size_percent) {
-  return 1 + BulkScore(item.height, length, size_percent);
-}
+// How much each section adds to the length of a lifetime. Full sections can afford no gaps, so
+// what lives in them should go first.
+class SectionWeights {
+ public:
+  SectionWeights() = default;
+
+  // Each weighs its share of the peak, to the power 2^`sharpness`.
+  SectionWeights(std::span<const int64_t> loads, int sharpness) : before_(loads.size() + 1) {
+    const double peak = loads.empty() ? 1 : std::ranges::max(loads);
+    for (size_t section = 0; section < loads.size(); ++section) {
+      double share = loads[section] / peak;
+      for (int i = 0; i < sharpness; ++i) share *= share;
+      before_[section + 1] = before_[section] + 1 + static_cast<int64_t>(share * (1 << 20));
+    }
+  }
+
+  uint32_t Urgency(const Instance& instance, const Item& item, int64_t size_percent) const {
+    const Span span = instance.SpanOf(item);
+    return 1 + BulkScore(item.height, before_[span.end] - before_[span.first], size_percent);
+  }
+
+  // Shares half as much weight again among the sections whose mark is not 0.
+  void Stress(std::span<const int32_t> marks) {
+    const int64_t count = marks.size() - std::ranges::count(marks, 0);
+    if (count == 0 || before_.back() > kMaxHeight / 2) return;
+    const int64_t share = before_.back() / 2 / count;
+    int64_t added = 0;
+    for (size_t section = 0; section + 1 < before_.size(); ++section) {
+      if (marks[section] != 0) added += share;
+      before_[section + 1] += added;
+    }
+  }
+
+ private:
+  std::vector<int64_t> before_;
+};
 
 // Packs again and again, learning from each packing, and starts afresh now and then.
 class GreedyLane : public Lane {
@@ -58,8 +91,7 @@ class SkylineLane final : public GreedyLane {
   void StartAfresh() override {
     size_percent_ = starts_ == 1 ? 1 : Below(random_, 1 + Below(random_, 100));
     noise_ = starts_ <= 2 ? 1 : 1 + Below(random_, kOctave);
-    weight_before_.resize(workshop_.instance.sections + 1);
-    for (size_t i = 0; i < weight_before_.size(); ++i) weight_before_[i] = 16 * i;
+    weights_ = SectionWeights(workshop_.loads, starts_ == 1 ? 4 : Below(random_, 7));
   }
 
   Packing Pack(int64_t goal, int64_t& steps) override {
@@ -67,14 +99,11 @@ class SkylineLane final : public GreedyLane {
     std::vector<uint32_t> urgency;
     urgency.reserve(instance.items.size());
     for (const Item& item : instance.items) {
-      const Span span = instance.SpanOf(item);
-      const int64_t length = weight_before_[span.end] - weight_before_[span.first];
-      urgency.push_back(Urgency(item, length, size_percent_) + Below(random_, noise_));
+      urgency.push_back(weights_.Urgency(instance, item, size_percent_) + Below(random_, noise_));
     }
     return workshop_.skyline.Pack(urgency, goal, steps);
   }
 
-  // Shares half as much weight again among the sections that are too high.
   void Learn(const Packing& packing, int64_t too_high) override {
     const Instance& instance = workshop_.instance;
     std::vector<int32_t> above(instance.sections + 1);
@@ -86,19 +115,12 @@ class SkylineLane final : public GreedyLane {
       }
     }
     std::partial_sum(above.begin(), above.end(), above.begin());
-    const int64_t count = above.size() - std::ranges::count(above, 0);
-    if (count == 0 || weight_before_.back() > kMaxHeight / 2) return;
-    const int64_t share = weight_before_.back() / 2 / count;
-    int64_t added = 0;
-    for (int32_t section = 0; section < instance.sections; ++section) {
-      if (above[section] > 0) added += share;
-      weight_before_[section + 1] += added;
-    }
+    weights_.Stress(above);
   }
 
   int64_t size_percent_ = 0;
   int64_t noise_ = 1;
-  std::vector<int64_t> weight_before_;
+  SectionWeights weights_;
 };
 
 class OrderLane final : public GreedyLane {
@@ -109,11 +131,11 @@ class OrderLane final : public GreedyLane {
   // Length alone is left to the skyline: it leaves many small gaps, which slow a first fit.
   void StartAfresh() override {
     const Instance& instance = workshop_.instance;
-    const int64_t size_percent = starts_ == 1 ? 50 : 50 + Below(random_, 51);
+    const int64_t size_percent = starts_ == 1 ? 75 : 50 + Below(random_, 51);
+    const SectionWeights weights(workshop_.loads, starts_ == 1 ? 4 : Below(random_, 7));
     scores_.clear();
     for (const Item& item : instance.items) {
-      const Span span = instance.SpanOf(item);
-      scores_.push_back(BulkScore(item.height, span.end - span.first, size_percent));
+      scores_.push_back(weights.Urgency(instance, item, size_percent));
     }
   }
 
@@ -136,13 +158,13 @@ class OrderLane final : public GreedyLane {
 
 }  // namespace
 
-std::vector<uint32_t> PlainUrgency(const Instance& instance) {
+std::vector<uint32_t> FirstUrgency(const Instance& instance, std::span<const int64_t> loads) {
   constexpr int64_t kSizePercent = 25;
+  const SectionWeights weights(loads, 4);
   std::vector<uint32_t> urgency;
   urgency.reserve(instance.items.size());
   for (const Item& item : instance.items) {
-    const Span span = instance.SpanOf(item);
-    urgency.push_back(Urgency(item, span.end - span.first, kSizePercent));
+    urgency.push_back(weights.Urgency(instance, item, kSizePercent));
   }
   return urgency;
 }

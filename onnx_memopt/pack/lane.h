@@ -44,7 +44,7 @@ class Lane {
 };
 
 // The urgency that the first skyline packing gives to each item.
-std::vector<uint32_t> PlainUrgency(const Instance& instance);
+std::vector<uint32_t> FirstUrgency(const Instance& instance, std::span<const int64_t> loads);
 
 // Skyline packings in which the sections that came out too high count for more each time.
 std::unique_ptr<Lane> MakeSkylineLane(const Workshop& workshop, uint64_t seed);

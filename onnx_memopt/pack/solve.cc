@@ -53,7 +53,7 @@ class Solver {
 
   Standing Run(int64_t budget) && {
     const SkylinePacker skyline(instance_);
-    Merge({skyline.Pack(PlainUrgency(instance_), standing_.goal, pass_steps_)});
+    Merge({skyline.Pack(FirstUrgency(instance_, loads_), standing_.goal, pass_steps_)});
     if (standing_.best.height <= standing_.goal) return std::move(standing_);
     const WhenSlow when_slow = standing_.best.found() ? WhenSlow::kGiveUp : WhenSlow::kGoOn;
     Merge({FirstFit(instance_, LargestFirst(instance_), when_slow, pass_steps_)});

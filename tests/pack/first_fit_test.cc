@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
+#include <numeric>
+
 #include "onnx_memopt/base/checked.h"
 #include "tests/pack/problems.h"
 
@@ -72,6 +75,24 @@ TEST(FirstFit, GivesALongProblemTheOffsetsThatItGivesItsParts) {
   }
   ASSERT_GT(Translate(whole).instance.sections, 2 * 4096);
   EXPECT_EQ(PlaceLargestFirst(whole), expected);
+}
+
+// Placed in no order of size, these leave the many small gaps that later buffers learn to skip.
+TEST(FirstFit, FindsTheLowestOfManyGaps) {
+  const Problem problem = RandomProblem(1, {.buffers = 1000, .times = 12, .max_size = 100});
+  std::vector<int32_t> order(problem.buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  const Offsets offsets = PlaceInOrder(problem, order);
+  std::multimap<int64_t, const Buffer*> placed;
+  for (const int32_t index : order) {
+    const Buffer& buffer = problem.buffers[index];
+    int64_t lowest = 0;
+    for (const auto& [offset, other] : placed) {
+      if (Collide(buffer, lowest, *other, offset)) lowest = offset + other->size;
+    }
+    ASSERT_EQ(offsets[index], lowest) << "buffer " << index;
+    placed.emplace(lowest, &buffer);
+  }
 }
 
 TEST(FirstFit, EqualsTryingEveryOffset) {
