@@ -136,7 +136,8 @@ bool Run() {
                                                 {"chain, 10,000 sizes", 0, 10'000},
                                                 {"training, 8 sizes", 50, 8},
                                                 {"training, 10,000 sizes", 50, 10'000}}};
-  fmt::print("{:<24} {:>8} {:>10} {:>8}  offsets\n", "10,000 buffers", "wic ms", "hash ms", "ratio");
+  fmt::print("{:<24} {:>8} {:>10} {:>8}  offsets\n", "10,000 buffers", "wic ms", "hash ms",
+             "ratio");
   bool equal = true;
   for (Workload workload : kWorkloads) {
     // With half of the buffers kept, the baseline's sets take gigabytes.

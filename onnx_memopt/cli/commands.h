@@ -8,11 +8,13 @@ namespace onnx_memopt::cli {
 void AddPlanCommand(CLI::App& program);
 void AddVerifyCommand(CLI::App& program);
 void AddShowCommand(CLI::App& program);
+void AddPackCommand(CLI::App& program);
 
 inline void AddCommands(CLI::App& program) {
   AddPlanCommand(program);
   AddVerifyCommand(program);
   AddShowCommand(program);
+  AddPackCommand(program);
 }
 
 }  // namespace onnx_memopt::cli
