@@ -14,6 +14,9 @@ namespace onnx_memopt {
 
 inline constexpr std::string_view kPlanKey = "onnx_memopt.plan";
 inline constexpr int kPlanFormat = 1;
+// What `requires` may hold beside the kinds of reuse.
+inline constexpr std::string_view kRequiresFused = "fused";
+inline constexpr std::string_view kRequiresMemories = "memories";
 
 struct PlannedTensor {
   std::string name;
@@ -22,6 +25,7 @@ struct PlannedTensor {
   int64_t offset = 0;
   int64_t storage_offset = 0;
   int32_t storage = 0;
+  int32_t memory = 0;
   int32_t element_type = 0;  // A TensorProto.DataType.
   // If `bound`, `bytes` and each dimension are the most that a run can need; -1 is unknown.
   std::optional<std::vector<int64_t>> shape;
@@ -48,6 +52,56 @@ struct PlannedState {
   std::string output;
 
   bool operator==(const PlannedState&) const = default;
+};
+
+// Main-graph nodes, by rising position, that run as one kernel where the last of them stands.
+struct FusedGroup {
+  std::vector<int32_t> nodes;
+
+  bool operator==(const FusedGroup&) const = default;
+};
+
+// A kernel's workspace. A fused group's belongs to its last node.
+struct PlannedScratch {
+  int32_t node = 0;
+  std::string scope;
+  int64_t bytes = 0;
+  int64_t offset = 0;
+  int32_t storage = 0;
+  int32_t memory = 0;
+
+  bool operator==(const PlannedScratch&) const = default;
+};
+
+// The stretch of the arena's addresses that one of several memories holds.
+struct PlannedMemory {
+  std::string name;
+  int64_t base = 0;
+  int64_t bytes = 0;
+  int64_t alignment = 1;
+
+  bool operator==(const PlannedMemory&) const = default;
+};
+
+// Whole pages, counted from the start of a memory or of the weights.
+struct ReadCount {
+  bool weights = false;
+  int32_t memory = 0;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  int32_t count = 1;
+
+  bool operator==(const ReadCount&) const = default;
+};
+
+// Where the weights' read counts take a constant to be.
+struct PlacedWeight {
+  std::string name;
+  std::string scope;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+
+  bool operator==(const PlacedWeight&) const = default;
 };
 
 struct Plan {
@@ -79,6 +133,14 @@ struct Plan {
   std::vector<int32_t> skipped_nodes;
   // The position of the training step's first node, if the model has such a step.
   std::optional<int32_t> first_training_node;
+
+  std::string target;  // The target file's JSON, or nothing.
+  std::string target_name;
+  std::vector<FusedGroup> fused;
+  std::vector<PlannedScratch> scratch;
+  std::vector<PlannedMemory> memories;  // Empty if there is only one.
+  std::vector<ReadCount> read_counts;
+  std::vector<PlacedWeight> weight_layout;
 
   bool operator==(const Plan&) const = default;
 };

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -9,6 +10,8 @@ namespace onnx_memopt {
 namespace {
 
 using Json = nlohmann::json;
+
+constexpr int kMaxDepth = 64;
 
 [[noreturn]] void FailAsDamaged(std::string_view key, std::string_view problem) {
   Fail("the plan is damaged: {} {}", Quoted(key), problem);
@@ -47,6 +50,11 @@ void Read(const Json& json, std::string_view key, Reuse& into) {
 void Read(const Json& json, std::string_view key, PlannedTensor& into);
 void Read(const Json& json, std::string_view key, UnplannedValue& into);
 void Read(const Json& json, std::string_view key, PlannedState& into);
+void Read(const Json& json, std::string_view key, FusedGroup& into);
+void Read(const Json& json, std::string_view key, PlannedScratch& into);
+void Read(const Json& json, std::string_view key, PlannedMemory& into);
+void Read(const Json& json, std::string_view key, ReadCount& into);
+void Read(const Json& json, std::string_view key, PlacedWeight& into);
 
 // Appends, so that the training step's lists follow the others.
 template <typename T>
@@ -86,6 +94,7 @@ void Read(const Json& json, std::string_view, PlannedTensor& into) {
   Required(json, "offset", into.offset);
   Required(json, "storage", into.storage);
   Optional(json, "storage_offset", into.storage_offset);
+  Optional(json, "memory", into.memory);
   Optional(json, "type", into.element_type);
   Optional(json, "shape", into.shape);
   Optional(json, "bound", into.bound);
@@ -103,6 +112,65 @@ void Read(const Json& json, std::string_view, PlannedState& into) {
   Required(json, "output", into.output);
 }
 
+void Read(const Json& json, std::string_view, FusedGroup& into) {
+  Required(json, "nodes", into.nodes);
+}
+
+void Read(const Json& json, std::string_view, PlannedScratch& into) {
+  Required(json, "node", into.node);
+  Optional(json, "scope", into.scope);
+  Required(json, "bytes", into.bytes);
+  Required(json, "offset", into.offset);
+  Required(json, "storage", into.storage);
+  Optional(json, "memory", into.memory);
+}
+
+void Read(const Json& json, std::string_view, PlannedMemory& into) {
+  Required(json, "name", into.name);
+  Required(json, "base", into.base);
+  Required(json, "bytes", into.bytes);
+  Required(json, "alignment", into.alignment);
+  if (into.alignment == 0) FailAsDamaged("alignment", "must not be 0");
+}
+
+void Read(const Json& json, std::string_view, ReadCount& into) {
+  std::string space;
+  Required(json, "space", space);
+  into.weights = space == "weights";
+  if (!into.weights && space != "arena") FailAsDamaged("space", "must be arena or weights");
+  Optional(json, "memory", into.memory);
+  Required(json, "offset", into.offset);
+  Required(json, "bytes", into.bytes);
+  Required(json, "count", into.count);
+}
+
+void Read(const Json& json, std::string_view, PlacedWeight& into) {
+  Required(json, "name", into.name);
+  Optional(json, "scope", into.scope);
+  Required(json, "offset", into.offset);
+  Required(json, "bytes", into.bytes);
+}
+
+// Writing JSON out again recurses, so its depth is checked first.
+bool IsShallow(const Json& json, int depth) {
+  return !json.is_structured() || (depth > 0 && std::ranges::all_of(json, [&](const Json& item) {
+                                     return IsShallow(item, depth - 1);
+                                   }));
+}
+
+void ReadTargetFields(const Json& json, Plan& plan) {
+  if (const auto target = json.find("target"); target != json.end()) {
+    if (!IsShallow(*target, kMaxDepth)) FailAsDamaged("target", "is nested too deeply");
+    Required(*target, "name", plan.target_name);
+    plan.target = target->dump();
+  }
+  Optional(json, "fused", plan.fused);
+  Optional(json, "scratch", plan.scratch);
+  Optional(json, "memories", plan.memories);
+  Optional(json, "read_counts", plan.read_counts);
+  Optional(json, "weight_layout", plan.weight_layout);
+}
+
 void ReadLists(const Json& json, bool training, Plan& plan) {
   const size_t tensors = plan.tensors.size();
   const size_t unplanned = plan.unplanned.size();
@@ -114,9 +182,17 @@ void ReadLists(const Json& json, bool training, Plan& plan) {
 }
 
 void ReadRules(const Json& json, Plan& plan) {
-  std::vector<Reuse> required;
+  std::vector<std::string> required;
   Required(json, "requires", required);
-  for (const Reuse kind : required) plan.required.Add(kind);
+  for (const auto& [name, used] : {std::pair(kRequiresFused, !plan.fused.empty()),
+                                   std::pair(kRequiresMemories, !plan.memories.empty())}) {
+    if ((std::erase(required, name) > 0) != used) FailAsDamaged(name, "disagrees with `requires`");
+  }
+  for (const std::string& name : required) {
+    Reuse kind = Reuse::kNone;
+    Read(name, "requires", kind);
+    plan.required.Add(kind);
+  }
   Optional(json, "inplace_ops", plan.inplace_ops);
   Optional(json, "keep_inputs", plan.keep_inputs);
   Optional(json, "external_io", plan.external_io);
@@ -139,6 +215,7 @@ Plan PlanFromJson(std::string_view text) {
                           kPlanFormat);
   }
   Plan plan;
+  ReadTargetFields(json, plan);
   ReadRules(json, plan);
   Required(json, "fingerprint", plan.fingerprint);
   Optional(json, "shape_constants", plan.shape_constants);

@@ -33,6 +33,7 @@ class TensorWriter {
     Number(R"(,"offset":)", tensor.offset);
     Number(R"(,"storage":)", tensor.storage);
     if (tensor.storage_offset != 0) Number(R"(,"storage_offset":)", tensor.storage_offset);
+    if (tensor.memory != 0) Number(R"(,"memory":)", tensor.memory);
     Number(R"(,"type":)", tensor.element_type);
     if (tensor.shape) {
       Raw(R"(,"shape":[)");
@@ -72,6 +73,40 @@ class TensorWriter {
   fmt::memory_buffer& out_;
 };
 
+void AddTargetFields(const Plan& plan, Json& json) {
+  if (!plan.target.empty()) json["target"] = Json::parse(plan.target);
+  if (!plan.fused.empty()) json["requires"].push_back(kRequiresFused);
+  if (!plan.memories.empty()) json["requires"].push_back(kRequiresMemories);
+  for (const FusedGroup& group : plan.fused) json["fused"].push_back({{"nodes", group.nodes}});
+  for (const PlannedMemory& memory : plan.memories) {
+    json["memories"].push_back({{"name", memory.name},
+                                {"base", memory.base},
+                                {"bytes", memory.bytes},
+                                {"alignment", memory.alignment}});
+  }
+  for (const PlannedScratch& scratch : plan.scratch) {
+    Json& entry = json["scratch"].emplace_back(Json{{"node", scratch.node},
+                                                    {"bytes", scratch.bytes},
+                                                    {"offset", scratch.offset},
+                                                    {"storage", scratch.storage}});
+    if (!scratch.scope.empty()) entry["scope"] = scratch.scope;
+    if (scratch.memory != 0) entry["memory"] = scratch.memory;
+  }
+  for (const ReadCount& range : plan.read_counts) {
+    Json& entry =
+        json["read_counts"].emplace_back(Json{{"space", range.weights ? "weights" : "arena"},
+                                              {"offset", range.offset},
+                                              {"bytes", range.bytes},
+                                              {"count", range.count}});
+    if (range.memory != 0) entry["memory"] = range.memory;
+  }
+  for (const PlacedWeight& weight : plan.weight_layout) {
+    Json& entry = json["weight_layout"].emplace_back(
+        Json{{"name", weight.name}, {"offset", weight.offset}, {"bytes", weight.bytes}});
+    if (!weight.scope.empty()) entry["scope"] = weight.scope;
+  }
+}
+
 Json Header(const Plan& plan) {
   Json json = {{"format", kPlanFormat},
                {"fingerprint", plan.fingerprint},
@@ -98,6 +133,7 @@ Json Header(const Plan& plan) {
   for (const PlannedState& pair : plan.state) {
     json["state"].push_back({{"input", pair.input}, {"output", pair.output}});
   }
+  AddTargetFields(plan, json);
   return json;
 }
 
