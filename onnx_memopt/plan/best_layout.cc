@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "onnx_memopt/base/budget.h"
-#include "onnx_memopt/pack/first_fit.h"
+#include "onnx_memopt/passes/order.h"
 #include "onnx_memopt/plan/alias_search.h"
 
 namespace onnx_memopt {
@@ -31,6 +31,7 @@ class BestSearch {
 
   ChosenLayout Run() && {
     AddOrder(basis_.given_order);
+    if (options_.reorder && options_.effort > 0) AddBetterOrders();
     Layout* best = Choose(nullptr);
     Layout* for_storages = MatchOtherStrategies(best);
     ChosenLayout chosen{.any_order_bound = any_order_bound_};
@@ -43,6 +44,15 @@ class BestSearch {
   void AddOrder(const std::shared_ptr<const Liveness>& liveness) {
     for (Layout& layout : AliasCandidates(basis_, liveness, trials_))
       layouts_.push_back(std::move(layout));
+  }
+
+  void AddBetterOrders() {
+    OrderSearch search =
+        SearchOrders(basis_.dataflow, *basis_.given_order, basis_.state_precedences, budget_);
+    any_order_bound_ = search.bound;
+    for (Order& order : search.orders) {
+      AddOrder(std::make_shared<Liveness>(FindLiveness(basis_.dataflow, std::move(order))));
+    }
   }
 
   // In one order, or in any if that is null; lowest peak first.
