@@ -3,3 +3,6 @@ target_link_libraries(dump_shapes PRIVATE memopt_shapes nlohmann_json::nlohmann_
 
 add_executable(placement_benchmark placement_benchmark.cc)
 target_link_libraries(placement_benchmark PRIVATE memopt_pack)
+
+add_executable(shapes_speed shapes_speed.cc)
+target_link_libraries(shapes_speed PRIVATE memopt_shapes ${ONNX_LIBRARIES})

@@ -17,3 +17,4 @@ target_link_libraries(test_support PUBLIC memopt_io PRIVATE ${ONNX_LIBRARIES})
 target_compile_options(test_support PRIVATE -O0)
 
 memopt_test(io test_support)
+memopt_test(shapes test_support)

@@ -70,7 +70,6 @@ Binding::Binding(const Model& model, const Assumptions& given) : assumptions_(gi
     const DeclaredType declared = InnermostType(model[id].declared);
     if (declared.dims) TakeInputShape(model[id].name, *declared.dims);
   }
-  RequireAllBound(model);
 }
 
 std::optional<Expr> Binding::Named(std::string_view name) const {

@@ -15,9 +15,10 @@ namespace onnx_memopt {
 // What the user's flags say of the inputs' dimensions.
 class Binding {
  public:
-  // Throws Error on a flag that names nothing or contradicts the model or another flag, and on a
-  // dimension left unbound.
+  // Throws Error on a flag that names nothing or contradicts the model or another flag.
   Binding(const Model& model, const Assumptions& given);
+  // Throws Error, listing the flags to add.
+  void RequireAllBound(const Model& model) const;
 
   // The flags in the form that a plan records.
   const Assumptions& assumptions() const { return assumptions_; }
@@ -30,7 +31,6 @@ class Binding {
   void TakeInputShape(std::string_view input, const std::vector<DeclaredDim>& declared);
   void Bind(const std::string& name, int64_t value, std::string_view flag);
   void CheckNames(const Model& model) const;
-  void RequireAllBound(const Model& model) const;
 
   Assumptions assumptions_;
 };

@@ -70,6 +70,7 @@ Sweep::Sweep(const Model& model, const Assumptions& assumptions)
 }
 
 Shapes Sweep::Run() && {
+  binding_.RequireAllBound(model_);
   for (const ValueId id : model_.values().ids()) {
     if (model_[id].origin == Origin::kInitializer) DefineWeight(id);
   }

@@ -84,11 +84,8 @@ Expr NextCondition(Op& op, const Iteration& iteration) {
 
 ValueShape FinalState(Op& op, const ValueShape& last, const Hull& all) {
   if (last.contents) return last;
-  const auto covers = [](const Expr& dim, const Extent& any) {
-    return any.high && ProvenAtMost(*any.high, dim);
-  };
-  const bool largest = last.dims && all.dims && !last.count && last.type == all.type &&
-                       std::ranges::equal(*last.dims, *all.dims, covers);
+  const bool largest = last.dims && last.type == all.type && all.count.high &&
+                       ProvenAtMost(*all.count.high, last.ElementCount());
   return largest ? last : AnyOf(all, op.sweep);
 }
 

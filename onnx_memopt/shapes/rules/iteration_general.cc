@@ -148,14 +148,18 @@ class Induction {
     return {during, {low, start + most_growth * trips}};
   }
 
-  Hull AllValues(size_t i) const { return Union(initial_[i], Next(i)); }
+  Hull AllValues(size_t i) const {
+    const Hull all = Union(initial_[i], Next(i));
+    const ValueShape& input = sweep_[StateInput(op_, iteration_, i)];
+    return input.bytes ? Union(all, Outside(HullOf(input), first_symbol_)) : all;
+  }
 
   // The runtime copies each new state into the body's input, the last one too.
   void MakeRoom(size_t i, const Hull& all) {
     const ValueId input = StateInput(op_, iteration_, i);
-    if (!sweep_[input].bytes) return;
+    const std::optional<int64_t> room = sweep_[input].bytes;
     const std::optional<int64_t> next = sweep_[results_[i]].bytes;
-    if (!next || *next > *sweep_[input].bytes) sweep_.Redefine(input, AnyOf(all, sweep_));
+    if (!room || !next || *next > *room) sweep_.Redefine(input, AnyOf(all, sweep_));
   }
 
   std::vector<Hull> Slices() const {

@@ -41,6 +41,20 @@ Expr TargetDim(Op& op, const Expr& entry, size_t axis, const std::optional<Expr>
   return op.Unknown(Max(entry, copied));
 }
 
+// An empty tensor still takes the input's dimension where the target says 0, and a later reduction
+// can make that count. Widens each entry whose own bound does not cover this.
+void AllowForEmptyInput(Op& op, Dims& dims, std::optional<size_t> rest) {
+  if (!op.In(0).dims || op.node.Int("allowzero", 0) != 0) return;
+  const Dims& input = op.Shape(0);
+  const auto may_be_zero = [](const Expr& dim) { return !ProvenLess(0, dim); };
+  if (!rest && std::ranges::count_if(dims, may_be_zero) < 2) return;
+  for (size_t axis = 0; axis < std::min(dims.size(), input.size()); ++axis) {
+    if (axis == rest || !may_be_zero(dims[axis])) continue;
+    if (input[axis].Range().high > dims[axis].Range().high)
+      dims[axis] = op.Either(dims[axis], input[axis]);
+  }
+}
+
 void Reshape(Op& op) {
   const bool counted = op.In(0).dims || op.In(0).count;
   const std::optional<Expr> count = counted ? std::optional(op.In(0).ElementCount()) : std::nullopt;
@@ -71,6 +85,7 @@ void Reshape(Op& op) {
   } else {
     dims[*rest] = op.Divide(*count, others, "the element count does not fit the target");
   }
+  if (!AllNumbers(dims)) AllowForEmptyInput(op, dims, rest);
   op.Set(std::move(dims));
   if (count) op.SetCount(*count);
 }

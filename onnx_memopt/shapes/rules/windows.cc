@@ -216,7 +216,10 @@ Expr Scaled(Op& op, const Expr& dim, const Real& real) {
     if (static_cast<double>(most.value_or(0)) * numerator > 1 << 24) break;
     return FloorDiv(dim * ToSize(numerator), denominator);
   }
-  return most ? op.Unknown(std::max(exact(*most), rounded(*most))) : op.Unknown();
+  // A fraction a little above the scale covers the rounding too.
+  constexpr int64_t kDenominator = 1 << 20;
+  const int64_t above = ToSize(scale * (kDenominator + 1)) + 1;
+  return op.Unknown(FloorDiv(dim * above, kDenominator));
 }
 
 std::vector<size_t> AxesAttribute(const Op& op, size_t rank) {
