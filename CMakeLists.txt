@@ -4,6 +4,7 @@ project(onnx_memopt VERSION 0.1.0 LANGUAGES C CXX)
 option(ONNX_MEMOPT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ONNX_MEMOPT_BENCHMARKS "Build the benchmarks" OFF)
 option(ONNX_MEMOPT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(ONNX_MEMOPT_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -23,6 +24,10 @@ if(ONNX_MEMOPT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(ONNX_MEMOPT_FUZZ)
+  # Abseil changes its tables' layout under ASan, and the installed protobuf has the plain one.
+  add_compile_options(-fsanitize=fuzzer-no-link -DNDEBUG_SANITIZER)
 endif()
 
 include(third_party/dependencies.cmake)

@@ -8,6 +8,8 @@ function(memopt_test name)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endfunction()
 
+add_subdirectory(fuzz)
+
 memopt_test(base)
 memopt_test(pack)
 

@@ -1,0 +1,15 @@
+# scripts/fuzz builds and runs these. Other builds only compile them, which keeps them current.
+function(memopt_fuzzer name)
+  if(ONNX_MEMOPT_FUZZ)
+    add_executable(${name}_fuzzer ${name}.cc entry.cc)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT ${name}.cc)
+    target_compile_options(${name}_fuzzer PRIVATE -O0)
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE ${ARGN})
+endfunction()
+
+memopt_fuzzer(loader memopt_plan)
+memopt_fuzzer(plan memopt_format)
+memopt_fuzzer(csv memopt_pack)

@@ -1,0 +1,30 @@
+// Any bytes are refused with an Error, or load. What loads and plans must pass the verifier, both
+// at once and after it is saved and loaded again.
+#include <optional>
+
+#include "onnx_memopt/error.h"
+#include "onnx_memopt/io/load.h"
+#include "onnx_memopt/io/save.h"
+#include "onnx_memopt/plan/planner.h"
+#include "tests/fuzz/fuzz.h"
+
+namespace onnx_memopt::fuzz {
+
+void TestOneInput(std::string_view bytes) {
+  const std::filesystem::path path = "no-such-folder/model.onnx";
+  std::optional<Model> model;
+  PlanResult result;
+  try {
+    model = ParseModel(bytes, path);
+    result = MakePlan(*model, {.effort = 0});
+    EmbedPlan(*model, result);
+  } catch (const CheckFailed&) {
+    throw;
+  } catch (const Error&) {
+    return;
+  }
+  const Model saved = ParseModel(SerializeModel(*model), path);
+  Require(OpenPlan(saved).plan.arena_bytes == result.plan.arena_bytes, "a saved plan reads back");
+}
+
+}  // namespace onnx_memopt::fuzz
