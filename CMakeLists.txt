@@ -20,6 +20,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     -fno-semantic-interposition)
+# A parent project with no build type still wants its plans soon.
+add_compile_options("$<$<CONFIG:>:-O2;-DNDEBUG>")
 if(ONNX_MEMOPT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
@@ -32,6 +34,7 @@ endif()
 
 include(third_party/dependencies.cmake)
 add_subdirectory(onnx_memopt)
+include(cmake/install.cmake)
 
 if(ONNX_MEMOPT_TESTS)
   enable_testing()

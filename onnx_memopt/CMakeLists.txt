@@ -21,9 +21,12 @@ memopt_module(passes DEPENDS graph pack)
 memopt_module(verify DEPENDS shapes format USES ${ONNX_LIBRARIES})
 memopt_module(plan DEPENDS passes verify)
 memopt_module(report DEPENDS plan USES nlohmann_json::nlohmann_json)
-memopt_module(cli DEPENDS report USES CLI11::CLI11)
+include(${PROJECT_SOURCE_DIR}/cmake/html_page.cmake)
+memopt_module(zoo DEPENDS shapes pack USES nlohmann_json::nlohmann_json)
+memopt_module(cli DEPENDS zoo report USES CLI11::CLI11)
 set_source_files_properties(cli/command.cc PROPERTIES
   COMPILE_OPTIONS -O1 COMPILE_DEFINITIONS ONNX_MEMOPT_VERSION="${PROJECT_VERSION}")
+memopt_module(api DEPENDS cli)
 
 add_executable(onnx-memopt main.cc)
 target_link_libraries(onnx-memopt PRIVATE memopt_cli)

@@ -74,6 +74,20 @@ void Command::Require(const std::string& name) { command_->get_option(name)->req
 
 void Command::Run(std::function<void()> action) { command_->callback(std::move(action)); }
 
+void ParseFlags(std::span<const std::string> words, const std::function<void(Command&)>& add) {
+  CLI::App program;
+  program.set_help_flag();
+  Command command(program, "flags", "");
+  add(command);
+  std::vector<std::string> backwards(words.rbegin(), words.rend());
+  backwards.emplace_back("flags");
+  try {
+    program.parse(backwards);
+  } catch (const CLI::ParseError& error) {
+    Fail("{}", Printable(error.what()));
+  }
+}
+
 void Print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     Fail("cannot write to standard output");

@@ -38,6 +38,9 @@ class Command {
   CLI::App* command_;
 };
 
+// Parses flags that do not come from the command line. `add` declares them. Throws Error.
+void ParseFlags(std::span<const std::string> words, const std::function<void(Command&)>& add);
+
 // To standard output. Throws Error if that fails.
 void Print(std::string_view text);
 void Warn(std::span<const std::string> warnings);

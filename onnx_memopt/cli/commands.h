@@ -9,12 +9,16 @@ void AddPlanCommand(CLI::App& program);
 void AddVerifyCommand(CLI::App& program);
 void AddShowCommand(CLI::App& program);
 void AddPackCommand(CLI::App& program);
+void AddReportCommand(CLI::App& program);
+void AddZooCommand(CLI::App& program);
 
 inline void AddCommands(CLI::App& program) {
   AddPlanCommand(program);
   AddVerifyCommand(program);
   AddShowCommand(program);
   AddPackCommand(program);
+  AddReportCommand(program);
+  AddZooCommand(program);
 }
 
 }  // namespace onnx_memopt::cli

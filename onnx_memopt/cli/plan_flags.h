@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "onnx_memopt/cli/command.h"
@@ -18,6 +20,11 @@ class PlanFlags {
   // After parsing. Both throw Error on a malformed value.
   PlanOptions Options() const;
   std::optional<int64_t> BudgetBytes() const;
+
+  // The NAME=VALUE words of each flag that gives a size.
+  std::map<std::string_view, std::vector<std::string>*> SizeWords() {
+    return {{"--dim", &dims_}, {"--shape", &shapes_}, {"--bound", &bounds_}};
+  }
 
  private:
   PlanOptions options_;

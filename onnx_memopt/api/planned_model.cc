@@ -1,0 +1,76 @@
+#include <mutex>
+
+#include "onnx_memopt/cli/plan_flags.h"
+#include "onnx_memopt/io/load.h"
+#include "onnx_memopt/io/save.h"
+#include "onnx_memopt/planner.h"
+#include "onnx_memopt/report/html.h"
+#include "onnx_memopt/report/summary.h"
+
+namespace onnx_memopt {
+namespace {
+
+Model Load(const ModelSource& source) {
+  return source.bytes ? ParseModel(*source.bytes, source.path) : LoadModel(source.path);
+}
+
+}  // namespace
+
+struct PlannedModel::State {
+  explicit State(Model loaded) : model(std::move(loaded)) {}
+
+  Model model;
+  PlanResult result;
+  // Saving rewrites where the weights say that they lie, and serializing reads that.
+  std::mutex writing;
+};
+
+PlannedModel::PlannedModel(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+PlannedModel PlannedModel::Plan(const ModelSource& source, const std::vector<std::string>& flags) {
+  cli::PlanFlags parsed;
+  cli::ParseFlags(flags, [&](cli::Command& command) { parsed.AddTo(command); });
+  const PlanOptions options = parsed.Options();
+  const std::optional<int64_t> budget = parsed.BudgetBytes();
+  auto state = std::make_shared<State>(Load(source));
+  state->result = MakePlan(state->model, options);
+  EmbedPlan(state->model, state->result);
+  if (budget) RequireWithinBudget(state->model, state->result, *budget);
+  return PlannedModel(std::move(state));
+}
+
+PlannedModel PlannedModel::Open(const ModelSource& source) {
+  auto state = std::make_shared<State>(Load(source));
+  state->result = OpenPlan(state->model);
+  return PlannedModel(std::move(state));
+}
+
+int64_t PlannedModel::arena_bytes() const { return state_->result.plan.arena_bytes; }
+
+const std::vector<std::string>& PlannedModel::warnings() const { return state_->result.warnings; }
+
+std::string PlannedModel::PlanJson() const {
+  return std::string(state_->model.Metadata(kPlanKey).value());
+}
+
+std::string PlannedModel::SummaryText() const {
+  return onnx_memopt::SummaryText(state_->model, state_->result);
+}
+
+std::string PlannedModel::SummaryJson() const {
+  return onnx_memopt::SummaryJson(state_->model, state_->result);
+}
+
+std::string PlannedModel::ReportHtml() const { return HtmlReport(state_->model, state_->result); }
+
+std::vector<std::string> PlannedModel::Save(const std::filesystem::path& path) const {
+  const std::scoped_lock lock(state_->writing);
+  return SaveModel(state_->model, path);
+}
+
+std::string PlannedModel::Serialize() const {
+  const std::scoped_lock lock(state_->writing);
+  return SerializeModel(state_->model);
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,39 @@
+#include <memory>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/file.h"
+#include "onnx_memopt/base/text.h"
+#include "onnx_memopt/cli/commands.h"
+#include "onnx_memopt/io/load.h"
+#include "onnx_memopt/report/html.h"
+
+namespace onnx_memopt::cli {
+namespace {
+
+struct Arguments {
+  std::string model;
+  std::string output;
+};
+
+void Report(const Arguments& arguments) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(arguments.model, arguments.output, absent)) {
+    Fail("{}: the report would replace the model; give -o another name",
+         Printable(arguments.output));
+  }
+  const Model model = LoadModel(arguments.model);
+  WriteFile(arguments.output, HtmlReport(model, OpenPlan(model)));
+}
+
+}  // namespace
+
+void AddReportCommand(CLI::App& program) {
+  const auto arguments = std::make_shared<Arguments>();
+  Command command(program, "report", "Draw an embedded plan as one offline HTML page");
+  command.Positional("PLANNED.onnx", arguments->model, "A planned model");
+  command.Option("-o,--output", "OUT.html", arguments->output, "Where to write the page");
+  command.Require("--output");
+  command.Run([arguments] { Report(*arguments); });
+}
+
+}  // namespace onnx_memopt::cli

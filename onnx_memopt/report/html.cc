@@ -1,0 +1,114 @@
+#include "onnx_memopt/report/html.h"
+
+#include <nlohmann/json.hpp>
+
+#include "onnx_memopt/report/html_advice.h"
+#include "onnx_memopt/verify/plan_index.h"
+
+namespace onnx_memopt {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view kDataMark = "{{data}}";
+
+// The page tells tensors apart by position in this list, since names repeat across subgraphs.
+struct TensorList {
+  Json rows = Json::array();
+  IdVector<ValueId, int32_t> positions;
+};
+
+std::string_view RoleOf(const Model& model, ValueId value, const PlannedTensor& tensor,
+                        bool is_output) {
+  if (model[value].scope == kMainScope && (is_output || !model[value].producer)) return "io";
+  return NameOf(tensor.reuse);
+}
+
+// Rows, as objects would triple the file. model.js names the columns.
+TensorList ListTensors(const Model& model, const PlanResult& result) {
+  const PlanIndex index = IndexPlan(model, result.plan);
+  IdVector<ValueId, bool> is_output(model.values().size());
+  for (const ValueId value : model[kMainScope].outputs) is_output[value] = true;
+  TensorList list;
+  list.positions.resize(model.values().size(), -1);
+  for (const ValueId value : model.values().ids()) {
+    if (index[value] == nullptr) continue;
+    const PlannedTensor& tensor = *index[value];
+    const StepRange life = (*result.liveness)[value];
+    const NodeId producer = model[value].producer;
+    list.positions[value] = static_cast<int32_t>(list.rows.size());
+    list.rows.push_back(
+        Json::array({tensor.name, tensor.scope, life.begin, life.end, tensor.offset, tensor.bytes,
+                     tensor.storage, NameOf(static_cast<ElementType>(tensor.element_type)),
+                     tensor.shape ? Json(*tensor.shape) : Json(), tensor.bound,
+                     RoleOf(model, value, tensor, is_output[value]), NameOf(tensor.reuse),
+                     tensor.of, producer ? (*result.liveness)[producer].begin : -1}));
+  }
+  return list;
+}
+
+// DescribeStep searches the scopes, which would be quadratic in a model of many subgraphs.
+std::vector<std::string> DescribeSteps(const Model& model, const Liveness& liveness) {
+  std::vector<std::string> steps(liveness.steps());
+  for (const ScopeId scope : liveness.scopes.ids()) {
+    const std::string name = scope == kMainScope ? "the model" : model.ScopePath(scope);
+    steps[liveness.scopes[scope].begin] = "the inputs of " + name;
+    steps[liveness.scopes[scope].end - 1] = "the outputs of " + name;
+  }
+  for (int32_t step = 0; step < liveness.steps(); ++step) {
+    if (const NodeId node = liveness.node_at[step]) steps[step] = model.Describe(node);
+  }
+  return steps;
+}
+
+Json PageData(const Model& model, const PlanResult& result) {
+  const Plan& plan = result.plan;
+  const Summary summary = Summarize(model, result);
+  TensorList tensors = ListTensors(model, result);
+  Json data = {{"model", model.path().filename().string()},
+               {"nodes", model.nodes().size()},
+               {"strategy", plan.strategy},
+               {"alignment", plan.alignment},
+               {"arena", plan.arena_bytes},
+               {"lowerBound", plan.lower_bound},
+               {"anyOrderBound", plan.any_order_bound ? Json(*plan.any_order_bound) : Json()},
+               {"noReuse", summary.no_reuse_bytes},
+               {"constants", summary.weight_bytes + summary.folded_bytes},
+               {"peakStep", summary.peak_step},
+               {"live", result.live_bytes},
+               {"steps", DescribeSteps(model, *result.liveness)},
+               {"dims", plan.dims},
+               {"tensors", std::move(tensors.rows)},
+               {"advice", Json::array()},
+               {"unplanned", Json::array()}};
+  for (const Advice& advice : Advise(model, result, summary)) {
+    std::vector<int32_t> about;
+    about.reserve(advice.values.size());
+    for (const ValueId value : advice.values) about.push_back(tensors.positions[value]);
+    data["advice"].push_back({{"action", advice.action},
+                              {"reason", advice.reason},
+                              {"command", advice.command},
+                              {"bytes", advice.bytes_at_stake},
+                              {"tensors", about}});
+  }
+  for (const UnplannedValue& value : plan.unplanned) {
+    data["unplanned"].push_back({{"name", value.name}, {"reason", value.reason}});
+  }
+  return data;
+}
+
+}  // namespace
+
+std::string HtmlReport(const Model& model, const PlanResult& result) {
+  const std::string_view page = kHtmlPage;
+  const size_t mark = page.find(kDataMark);
+  std::string html(page.substr(0, mark));
+  // Only a `<` can end a script element or open a comment in one, and JSON has it in strings alone.
+  for (const char letter :
+       PageData(model, result).dump(-1, ' ', true, Json::error_handler_t::replace)) {
+    letter == '<' ? html += "\\u003c" : html += letter;
+  }
+  return html.append(page.substr(mark + kDataMark.size()));
+}
+
+}  // namespace onnx_memopt

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "onnx_memopt/plan/planner.h"
+
+namespace onnx_memopt {
+
+// One page that needs no other file and no network.
+std::string HtmlReport(const Model& model, const PlanResult& result);
+
+// The files of html_page/ as one text. The build defines it.
+extern const char* const kHtmlPage;
+
+}  // namespace onnx_memopt

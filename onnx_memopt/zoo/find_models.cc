@@ -1,0 +1,44 @@
+#include "onnx_memopt/zoo/find_models.h"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+
+namespace onnx_memopt::zoo {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> FindModels(const fs::path& folder) {
+  std::vector<fs::path> models;
+  std::set<fs::path> seen;
+  // Links wait at the back, so that a folder with two names goes by its own.
+  for (std::deque<fs::path> waiting = {""}; !waiting.empty();) {
+    const fs::path inner = std::move(waiting.front());
+    waiting.pop_front();
+    std::error_code error;
+    const std::set<fs::directory_entry> entries(fs::directory_iterator(folder / inner, error), {});
+    if (error && inner.empty()) {
+      Fail("{}: cannot list it as a folder: {}", Printable(folder.string()), error.message());
+    }
+    if (error) models.push_back(inner);
+    if (error || !seen.insert(fs::canonical(folder / inner)).second) continue;
+    for (const fs::directory_entry& entry : entries) {
+      const fs::path name = inner / entry.path().filename();
+      if (entry.is_directory(error)) {
+        waiting.insert(entry.is_symlink(error) ? waiting.end() : waiting.begin(), name);
+      } else if (strcasecmp(name.extension().c_str(), ".onnx") == 0) {
+        models.push_back(name);
+      }
+    }
+  }
+  if (models.empty()) Fail("{}: there is no .onnx file under it", Printable(folder.string()));
+  std::ranges::sort(models);
+  return models;
+}
+
+}  // namespace onnx_memopt::zoo

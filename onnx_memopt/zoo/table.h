@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "onnx_memopt/zoo/row.h"
+
+namespace onnx_memopt::zoo {
+
+// "verified", "checked", "grew" or "failed".
+std::string_view StatusOf(const Row& row);
+
+// These hold no times, so equal plans give equal tables.
+std::string TableText(std::span<const Row> rows);
+std::string TableCsv(std::span<const Row> rows);
+
+// Each model's arena in a table that was written as CSV or JSON. Throws Error.
+std::map<std::string, int64_t> ReadBaseline(const std::filesystem::path& path);
+
+}  // namespace onnx_memopt::zoo
