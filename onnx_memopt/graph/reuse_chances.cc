@@ -47,9 +47,11 @@ class ChanceFinder {
     if (rule == WindowRule::kNever || !TakesBytes(in_)) return;
     if (rule == WindowRule::kSplit) return FindSplitWindows();
     if (!TakesBytes(out_)) return;
+    // A checker may know a captured tensor's size from a run, but not that of its view.
+    if (dataflow_[in_].scope != node_.scope && !shapes_[in_].IsExact()) return;
     if (IsWholeView(rule)) {
       if (dataflow_[out_].bytes == dataflow_[in_].bytes) SetWindow(out_, 0);
-    } else if (HasPlainRows(in_) && HasPlainRows(out_)) {
+    } else if (HasPlainRows(in_) && HasPlainRows(out_) && HasPlainArguments()) {
       if (rule == WindowRule::kSlice) SetWindow(out_, SliceShift());
       if (rule == WindowRule::kGather) SetWindow(out_, GatherShift());
     }
@@ -98,6 +100,15 @@ class ChanceFinder {
  private:
   bool TakesBytes(ValueId value) const { return value && dataflow_[value].TakesBytes(); }
 
+  // Whether a checker could confirm the values of the inputs after the first. ONNX's reference
+  // operators cannot evaluate the Unsqueeze of early opsets, through which exporters compute them.
+  bool HasPlainArguments() const {
+    if (node_.opset >= 13 && node_.scope == kMainScope) return true;
+    return std::ranges::all_of(node_.inputs.subspan(1), [&](ValueId input) {
+      return !input || dataflow_[input].residence == Residence::kWeight;
+    });
+  }
+
   // Parts of a tensor are shared only where their places are known numbers of whole bytes. In a
   // subgraph a checker that relies on stock inference could not confirm them.
   bool HasPlainRows(ValueId value) const {
@@ -137,7 +148,8 @@ class ChanceFinder {
       case WindowRule::kIfNotTraining:
         return !DropsOut(node_, shapes_);
       case WindowRule::kIfNoPadding:
-        return node_.opset >= 2 && AllZero(Literal(node_, 1, shapes_, node_.Ints("pads")));
+        return node_.opset >= 2 && HasPlainArguments() &&
+               AllZero(Literal(node_, 1, shapes_, node_.Ints("pads")));
       case WindowRule::kTranspose:
         return HasPlainRows(in_) && MovesOnlyOnes();
       default:
