@@ -62,7 +62,10 @@ ValueShape Hints::OfInput(ValueId id, Sweep& sweep) const {
 ValueShape Hints::OfUnknown(ValueId id, Sweep& sweep) {
   const Value& value = model_[id];
   const auto size_of = [&](size_t, const DeclaredDim& dim) {
-    return dim.number >= 0 ? std::optional<Expr>(dim.number) : binding_.Named(dim.name);
+    if (dim.number >= 0) return std::optional<Expr>(dim.number);
+    // A subgraph's names are its own: under BeamSearch, `batch_size` counts the beams too.
+    return value.producer && !InUnknownOperator(value.scope) ? binding_.Named(dim.name)
+                                                             : std::nullopt;
   };
   ValueShape shape = AnyOf(HullOfDeclared(value.declared, size_of), sweep);
   if (!binding_.assumptions().shapes.contains(std::string(value.name))) return shape;
@@ -73,6 +76,11 @@ ValueShape Hints::OfUnknown(ValueId id, Sweep& sweep) {
     guessed_types_.insert(id);
   }
   return shape;
+}
+
+bool Hints::InUnknownOperator(ScopeId scope) const {
+  const NodeId owner = model_[scope].owner;
+  return owner && (IsUnknownOperator(model_[owner]) || InUnknownOperator(model_[owner].scope));
 }
 
 void Hints::NoteOpset(const Node& node) {

@@ -32,6 +32,7 @@ class Hints {
   std::vector<std::string> Warnings(const Shapes& shapes) const;
 
  private:
+  bool InUnknownOperator(ScopeId scope) const;
   void WarnOfWrongHints(const Shapes& shapes, std::vector<std::string>& warnings) const;
 
   const Model& model_;

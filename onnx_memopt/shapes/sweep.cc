@@ -9,8 +9,10 @@
 #include "onnx_memopt/io/constants.h"
 #include "onnx_memopt/shapes/contents.h"
 #include "onnx_memopt/shapes/library_inference.h"
+#include "onnx_memopt/shapes/loose_bounds.h"
 #include "onnx_memopt/shapes/op.h"
 #include "onnx_memopt/shapes/rules/rules.h"
+#include "onnx_memopt/shapes/subgraph_room.h"
 
 namespace onnx_memopt {
 namespace {
@@ -75,10 +77,14 @@ Shapes Sweep::Run() && {
     if (model_[id].origin == Origin::kInitializer) DefineWeight(id);
   }
   DefineInputs();
+  const int64_t first_data_symbol = symbols_made();
   SweepScope(kMainScope);
   shapes_.assumptions = binding_.assumptions();
   shapes_.constants_used = shapes_.WeightsBehind(model_, used_);
   shapes_.warnings = hints_.Warnings(shapes_);
+  MakeRoomForCopies(*this, shapes_);
+  DropSubgraphsThatNeverRun(model_, shapes_);
+  if (symbols_made() > first_data_symbol) WarnOfLooseBound(model_, first_data_symbol, shapes_);
   return std::move(shapes_);
 }
 
@@ -231,8 +237,8 @@ void Sweep::ApplyRule(const Rule& rule, Op& op) {
 }
 
 void Sweep::InferUnknownOperator(Op& op) {
-  for (const ScopeId body : op.node.bodies) SweepBody(body, {}, Runs::kMaybe);
   hints_.NoteUnknownOperator(op.node);
+  for (const ScopeId body : op.node.bodies) SweepBody(body, {}, Runs::kMaybe);
   for (size_t slot = 0; slot < op.outputs(); ++slot) {
     if (const ValueId output = op.node.outputs[slot])
       op.Out(slot) = hints_.OfUnknown(output, *this);

@@ -75,6 +75,24 @@ TEST(HintTest, AnUnknownOperatorUsesItsDeclaredShapeOrTheUsers) {
             "float[9]");
 }
 
+TEST(HintTest, AnUnknownOperatorsSubgraphHasDimensionsOfItsOwn) {
+  const Inferred g(R"(g (float[batch] x) => (float[batch] z) {
+    z = vendor.Search(x) <decoder = d (float[batch] beams, float[3] fixed) => (next) { next = Neg(beams) }> })",
+                   {.dims = {{"batch", 2}}});
+  EXPECT_EQ(g.Size("z"), "float[2]");
+  EXPECT_EQ(g.Size("fixed"), "float[3]");
+  EXPECT_THAT(g.Why("next"), HasSubstr("--bound beams:0=N"));
+}
+
+TEST(BoundTest, WarnsOfOneThatDwarfsEveryKnownSize) {
+  constexpr std::string_view kText = R"(g (float[4000] x) => (pairs) {
+    hits = NonZero(x)  column = Transpose(hits)  pairs = Sub(hits, column) })";
+  EXPECT_THAT(Inferred(kText).shapes.warnings, ElementsAre(HasSubstr("add --bound hits:1=N")));
+  const Inferred stated(kText, {.bounds = {{"hits:1", 3000}}});
+  EXPECT_EQ(stated.Size("pairs"), "<= 72000000");
+  EXPECT_THAT(stated.shapes.warnings, ElementsAre());
+}
+
 TEST(BoundTest, TheSuggestedFlagSizesAllThatFollows) {
   constexpr std::string_view kText = R"(g (int64 n) => (z) <int64 zero = {0}, int64 one = {1}> {
     r = Range(zero, n, one)  again = Range(zero, n, one)  z = Concat<axis = 0>(r, again) })";

@@ -14,10 +14,10 @@ struct Case {
 };
 
 Inferred Infer(const Case& c, int opset = 21) {
-  return Inferred(
-      Format(R"(<ir_version: 10, opset_import: ["": {}, "com.microsoft": 1, "ai.onnx.ml": 3]>
+  return Inferred(Format(
+      R"(<ir_version: 10, opset_import: ["": {}, "com.microsoft": 1, "com.microsoft.nchwc": 1, "ai.onnx.ml": 3]>
                             g ({}) => (y) <{}> {{ {} }})",
-             opset, c.inputs, c.weights, c.nodes));
+      opset, c.inputs, c.weights, c.nodes));
 }
 
 void ExpectSizes(std::initializer_list<Case> cases, int opset = 21) {
@@ -57,6 +57,10 @@ TEST(OperatorTest, FusedOperators) {
       {"uint8[1,5,6,3] x, float s, uint8 z", "",
        "y = com.microsoft.QLinearGlobalAveragePool<channels_last = 1>(x, s, z, s, z)",
        "uint8[1, 1, 1, 3]"},
+      {"float[1,24,1,1] x", "", "y = com.microsoft.nchwc.ReorderInput(x)", "<= 128"},
+      {"float[1,32,2,2] x", "",
+       "y = com.microsoft.nchwc.ReorderOutput<channels = 24, channels_last = 1>(x)",
+       "float[1, 2, 2, 24]"},
   });
 }
 

@@ -26,6 +26,11 @@ TEST(IfTest, HoldsEitherBranchUnlessTheConditionIsKnown) {
   EXPECT_EQ(known.ConstantsUsed(), "yes ");
 }
 
+TEST(IfTest, ABranchThatNeverRunsHasBytesOnlyIfTheyComeFree) {
+  EXPECT_EQ(Inferred(Branches("yes", "Neg(x)")).Size("b"), "float[2, 3]");
+  EXPECT_EQ(Inferred(Branches("yes", "RandomNormal<shape = [99, 99]>()")).Size("b"), "unsized");
+}
+
 TEST(IfTest, AnInvalidBranchRefusesTheModelOnlyIfItMustRun) {
   EXPECT_EQ(Inferred(Branches("yes", "Reshape(x, five)")).Size("y"), "float[2, 3]");
   EXPECT_THAT(Inferred(Branches("flag", "Reshape(x, five)")).Why("y"), HasSubstr("cannot run"));
@@ -47,7 +52,7 @@ constexpr std::string_view kGrowing = "again = Identity(go)  next = Concat<axis 
 
 TEST(LoopTest, UsesTheTripCount) {
   EXPECT_EQ(Inferred(Loop("three", kSteady)).Size("all"), "float[3, 4]");
-  EXPECT_EQ(Inferred(Loop("zero", kGrowing)).Size("last"), "float[4]");
+  EXPECT_EQ(Inferred(Loop("zero", kGrowing)).Size("all"), "float[0, 4]");
   EXPECT_EQ(Inferred(Loop("three", "again = Identity(flag)  next = Neg(state)")).Size("all"),
             "<= 48");
   const Inferred open(Loop("n", kSteady));
@@ -92,6 +97,27 @@ TEST(LoopTest, StateThatDoublesShrinksOrLevelsOff) {
                           "Slice(both, start, six)"))
                 .Size("last"),
             "<= 24");
+}
+
+TEST(LoopTest, AResultHasRoomForEarlierStatesAndStillPassesOnItsOwnShape) {
+  const Inferred g(R"(g (float[4,4] x) => (y) <int64 trips = {2}, int64[1] rows = {0}> {
+    last = Loop(trips, "", x) <body = b (i, go, state) => (go, next) {
+      next = ReduceSum<keepdims = 0>(state, rows) }>
+    y = Neg(last) })");
+  EXPECT_EQ(g.Size("last"), "<= 64");
+  EXPECT_EQ(g.Size("y"), "float[]");
+}
+
+// This is how PyTorch exports as_strided.
+TEST(LoopTest, FollowsAShapeThatIsBuiltFromFloatsInASequence) {
+  const Inferred g(
+      R"(g (float[768] x) => (y) <int64 trips = {3}, float[1] one = {1}, float[1] all = {768}> {
+    first = SequenceConstruct(all)
+    last, list = Loop(trips, "", x, first) <body = b (i, go, state, sizes) => (go, next, more) {
+      more = SequenceInsert(sizes, one)  joined = ConcatFromSequence<axis = 0>(more)
+      target = Cast<to = 7>(joined)  next = Reshape(state, target) }>
+    y = Neg(last) })");
+  EXPECT_EQ(g.Size("y"), "float[768, 1, 1, 1]");
 }
 
 TEST(LoopTest, DeepNestsOfChangingStateEnd) {

@@ -84,9 +84,8 @@ Expr NextCondition(Op& op, const Iteration& iteration) {
 
 ValueShape FinalState(Op& op, const ValueShape& last, const Hull& all) {
   if (last.contents) return last;
-  const bool largest = last.dims && last.type == all.type && all.count.high &&
-                       ProvenAtMost(*all.count.high, last.ElementCount());
-  return largest ? last : AnyOf(all, op.sweep);
+  const int64_t most = all.count.high ? all.count.high->Range().high : Interval::kNoHigh;
+  return last.dims && last.ElementCount().Range().high <= most ? last : AnyOf(all, op.sweep);
 }
 
 Iterated Iterate(Op& op, const Iteration& iteration) {

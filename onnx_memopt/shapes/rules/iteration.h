@@ -24,7 +24,7 @@ struct Iteration {
 
 struct Iterated {
   Expr trips;
-  // At the end. Each has the bytes for every value that it had on the way.
+  // At the end.
   std::vector<ValueShape> state;
   // The body's outputs after the state, in any one iteration.
   std::vector<Hull> slices;
@@ -48,7 +48,7 @@ ValueId StateInput(const Op& op, const Iteration& iteration, size_t index);
 std::span<const ValueId> BodyResults(const Op& op, const Iteration& iteration);
 // The inputs and node outputs of a body, and of the bodies inside it. Weights are left out.
 std::vector<ValueId> ValuesInside(const Model& model, ScopeId body);
-// `last` if it is no smaller than any value in `all`; else any value in `all`.
+// `last`, unless `all`, which holds every value that the state had, gives a tighter bound.
 ValueShape FinalState(Op& op, const ValueShape& last, const Hull& all);
 
 }  // namespace onnx_memopt

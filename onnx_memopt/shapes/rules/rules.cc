@@ -6,6 +6,8 @@
 namespace onnx_memopt {
 namespace {
 
+constexpr std::string_view kNchwcDomain = "com.microsoft.nchwc";
+
 struct Domain {
   std::string_view name;
   std::string_view prefix;
@@ -13,6 +15,7 @@ struct Domain {
 
 // The empty prefix matches everything, so it is last.
 constexpr auto kDomains = std::to_array<Domain>({{kMicrosoftDomain, "ms."},
+                                                 {kNchwcDomain, "nchwc."},
                                                  {"ai.onnx.ml", "ml."},
                                                  {"ai.onnx.preview.training", "training."},
                                                  {"ai.onnx.preview", "preview."},

@@ -12,8 +12,8 @@ inline constexpr int kOwnType = -1;
 
 struct Rule {
   // Operators, apart by spaces. A prefix gives the domain: none for ai.onnx, "ms." for
-  // com.microsoft, "ml." for ai.onnx.ml, "preview." for ai.onnx.preview and "training." for
-  // ai.onnx.preview.training.
+  // com.microsoft, "nchwc." for com.microsoft.nchwc, "ml." for ai.onnx.ml, "preview." for
+  // ai.onnx.preview and "training." for ai.onnx.preview.training.
   std::string_view operators;
   void (*infer)(Op&) = nullptr;
   // Works out the first output's values. It is called only if that output is small and exact.

@@ -155,11 +155,18 @@ void FoldConcatFromSequence(Op& op) {
   const Contents& sequence = Sequence(op);
   if (!sequence.items || op.Out().dims.value().size() != 1) return;
   std::vector<Expr> elements;
+  std::vector<Real> reals;
   for (const ValueShape& item : *sequence.items) {
-    if (!item.elements) return;
-    elements.insert(elements.end(), item.elements->begin(), item.elements->end());
+    if (item.elements)
+      elements.insert(elements.end(), item.elements->begin(), item.elements->end());
+    if (item.reals) reals.insert(reals.end(), item.reals->begin(), item.reals->end());
   }
-  if (op.Out().ElementCount() == std::ssize(elements)) op.Out().elements = std::move(elements);
+  const Expr count = op.Out().ElementCount();
+  if (IsReal(op.Out().type)) {
+    if (count == std::ssize(reals)) SetReals(op.Out(), std::move(reals));
+  } else if (count == std::ssize(elements)) {
+    op.Out().elements = std::move(elements);
+  }
 }
 
 bool IsOptional(const ValueShape& value) {

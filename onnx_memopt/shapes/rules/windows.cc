@@ -339,13 +339,39 @@ void Col2Im(Op& op) {
   op.Set(Joined(Dims{input[0], channels}, SizesInput(op, 1)));
 }
 
+// ONNX Runtime's blocked layout pads the channels to 8 or 16, as the processor prefers.
+void ReorderInput(Op& op) {
+  Dims dims = ChannelsFirstInput(op);
+  dims[1] = op.Either(CeilDiv(dims[1], 8) * 8, CeilDiv(dims[1], 16) * 16);
+  op.Set(std::move(dims));
+}
+
+void ReorderOutput(Op& op) {
+  Dims dims = op.Shape(0, 2);
+  dims[1] = op.Positive("channels");
+  SetFromChannelsFirst(op, std::move(dims));
+}
+
+void BlockedUpsample(Op& op) {
+  Dims dims = op.Shape(0);
+  const std::span<const int64_t> scales = Geometry::List(op.node, "scales", dims.size(), 1);
+  if (scales.size() != dims.size()) Fail("it needs one scale for each axis");
+  for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = dims[axis] * scales[axis];
+  op.Set(std::move(dims));
+}
+
 constexpr Rule kRules[] = {
-    {"Conv DeformConv ms.FusedConv ms.NhwcConv", Conv<1>},
+    {"Conv DeformConv ms.FusedConv ms.NhwcConv nchwc.Conv", Conv<1>},
     {"ConvInteger", ConvInteger},
     {"QLinearConv ms.QLinearConv", Conv<3>, nullptr, 7},
     {"ConvTranspose", ConvTranspose},
     {"AveragePool LpPool MaxPool ms.MaxpoolWithMask ms.NhwcMaxPool ms.QLinearAveragePool", Pool},
     {"GlobalAveragePool GlobalLpPool GlobalMaxPool ms.QLinearGlobalAveragePool", GlobalPool},
+    {"nchwc.AveragePool nchwc.MaxPool", Pool},
+    {"nchwc.GlobalAveragePool nchwc.GlobalMaxPool", GlobalPool},
+    {"nchwc.ReorderInput", ReorderInput},
+    {"nchwc.ReorderOutput", ReorderOutput},
+    {"nchwc.Upsample", BlockedUpsample},
     {"MaxUnpool", MaxUnpool},
     {"Resize Upsample", Resize},
     {"CenterCropPad", CenterCropPad},
