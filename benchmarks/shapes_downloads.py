@@ -1,4 +1,4 @@
-"""Checks inferred sizes against a run in ONNX Runtime, for three published models.
+"""Checks sizes and plans against a run in ONNX Runtime, for three published models.
 
 Missing models are downloaded into the folder, which needs huggingface_hub. The speech models'
 lengths depend on the data, so each gets the one bound that its unsized tensors ask for.
@@ -8,15 +8,13 @@ import argparse
 import importlib
 import shutil
 import sys
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-import onnxruntime as ort
-from shape_dump import infer, verdict
+from checker import Checker
+from real_run import agrees, true_shapes
 
 TOKENS = 20
 
@@ -69,40 +67,19 @@ def downloads() -> list[Download]:
     ]
 
 
-def true_shapes(path: Path, feeds: dict[str, Any]) -> dict[str, tuple[int, list[int]]]:
-    model = onnx.load(path)
-    names = [name for node in model.graph.node for name in node.output if name]
-    declared = {output.name for output in model.graph.output}
-    model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in names if n not in declared)
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3
-    session = ort.InferenceSession(model.SerializeToString(), options)
-    inputs = {name: ort.OrtValue.ortvalue_from_numpy(value) for name, value in feeds.items()}
-    results = zip(names, session.run_with_ort_values(names, inputs), strict=True)
-    return {name: (v.element_type(), v.shape()) for name, v in results if v.is_tensor()}
-
-
-def check(program: Path, path: Path, download: Download) -> bool:
+def check(checker: Checker, path: Path, download: Download) -> bool:
     truth = true_shapes(path, download.feeds)
     # The tightest true bound shows whether anything downstream comes out too small.
     tight = {name: truth[name.removesuffix(":0")][1][0] for name in download.bounds}
-    right = True
-    for bounds in [{}, download.bounds, tight] if tight else [{}]:
-        values = infer(program, path, dims=download.dims, bounds=bounds)
-        counts = Counter(
-            verdict(v, *truth[v["name"]]) for v in values if v["name"] in truth and not v["scope"]
-        )
-        total = sum(v.get("bytes", 0) for v in values if not v["exact"])
-        print(f"{path.name}, bounds {bounds}: {dict(counts)}, {total} bytes in bounded tensors")
-        right &= not counts["WRONG"]
-    return right
+    all_bounds = [{}, download.bounds, tight] if tight else [{}]
+    results = [agrees(checker, path, truth, download.dims, bounds) for bounds in all_bounds]
+    return all(results)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dump_shapes", type=Path)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("checker", type=Path, help="check_plan.py")
     args = parser.parse_args()
     right = True
     for download in downloads():
@@ -110,7 +87,7 @@ def main() -> int:
         if not path.exists():
             hub = importlib.import_module("huggingface_hub")
             shutil.copy(hub.hf_hub_download(download.repository, download.path), path)
-        right &= check(args.dump_shapes, path, download)
+        right &= check(Checker(args.checker), path, download)
     return int(not right)
 
 
