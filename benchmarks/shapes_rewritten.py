@@ -1,6 +1,6 @@
 """Checks sizes and plans of what ONNX Runtime's optimizers and quantizers make of a model.
 
-The models must have their weights.
+The models must have their weights, and the quantizers need sympy.
 """
 
 import argparse
@@ -33,7 +33,7 @@ def optimize(source: Path, target: Path) -> None:
     options = ort.SessionOptions()
     options.optimized_model_filepath = str(target)
     options.intra_op_num_threads = 1
-    ort.InferenceSession(onnx.load(source).SerializeToString(), options)
+    ort.InferenceSession(source, options)
 
 
 def quantize_dynamically(source: Path, target: Path, feeds: Feeds) -> None:
@@ -70,6 +70,10 @@ def inputs_of(path: Path, sizes: dict[str, int]) -> tuple[dict[str, int], Feeds]
 
 def check(checker: Checker, source: Path, sizes: dict[str, int], folder: Path) -> bool:
     dims, feeds = inputs_of(source, sizes)
+    model = onnx.load(source)
+    del model.graph.value_info[:]  # The quantizers trip over that of weights which they transpose.
+    source = folder / source.name
+    onnx.save(model, source)
     quantized = [folder / f"{source.stem}.{rewrite.__name__}.onnx" for rewrite in REWRITES]
     for rewrite, target in zip(REWRITES, quantized, strict=True):
         rewrite(source, target, feeds)

@@ -3,6 +3,8 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/shapes/contents.h"
+#include "onnx_memopt/shapes/dims.h"
+#include "onnx_memopt/shapes/elements.h"
 #include "onnx_memopt/shapes/sweep.h"
 
 namespace onnx_memopt {
@@ -56,7 +58,20 @@ ValueShape Hints::OfInput(ValueId id, Sweep& sweep) const {
   const auto size_of = [&](size_t axis, const DeclaredDim& dim) {
     return binding_.OfInput(model_[id].name, axis, dim);
   };
-  return AnyOf(HullOfDeclared(model_[id].declared, size_of), sweep);
+  ValueShape shape = AnyOf(HullOfDeclared(model_[id].declared, size_of), sweep);
+  // No axis of an input depends on the data, so a bound on the whole is one on its values.
+  const auto bound = binding_.assumptions().bounds.find(std::string(model_[id].name));
+  if (bound == binding_.assumptions().bounds.end() || shape.contents) return shape;
+  if (!IsInteger(shape.type) || !shape.IsExact() ||
+      shape.ElementCount().Number() > kMaxUnknownElements) {
+    Fail("--bound {}: an input has a bound only if it holds at most {} integers; use --dim for its "
+         "dimensions", Printable(bound->first), kMaxUnknownElements);
+  }
+  const Interval range{RangeOf(shape.type).low == 0 ? 0 : Interval::kNoLow,
+                       std::min(bound->second, RangeOf(shape.type).high)};
+  shape.elements.emplace(shape.ElementCount().Number());
+  for (Expr& element : *shape.elements) element = sweep.NewSymbol(range);
+  return shape;
 }
 
 ValueShape Hints::OfUnknown(ValueId id, Sweep& sweep) {

@@ -106,6 +106,8 @@ TEST(BoundTest, TheSuggestedFlagSizesAllThatFollows) {
 TEST(BoundTest, CannotShrinkAKnownSize) {
   EXPECT_THAT(Refusal("g (float[8] x) => (z) { z = Relu(x) }", {.bounds = {{"z:0", 4}}}),
               HasSubstr("at least 8"));
+  EXPECT_THAT(Refusal("g (float[8] x) => (z) { z = Relu(x) }", {.bounds = {{"x", 4}}}),
+              HasSubstr("use --dim"));
 }
 
 TEST(ConstantsUsedTest, HoldsTheWeightsThatDecidedAShape) {

@@ -80,6 +80,7 @@ TEST(LoopTest, GrowingStateHasRoomForItsLastValue) {
   EXPECT_EQ(many.Size("state"), "<= 1600016");
   EXPECT_EQ(Inferred(Loop("n", kGrowing)).Size("last"), "unsized");
   EXPECT_EQ(Inferred(Loop("n", kGrowing), {.bounds = {{"all:0", 3}}}).Size("last"), "<= 64");
+  EXPECT_EQ(Inferred(Loop("n", kGrowing), {.bounds = {{"n", 3}}}).Size("last"), "<= 64");
   EXPECT_EQ(Inferred(Loop("n", kGrowing), {.bounds = {{"state:0", 12}}}).Size("last"), "<= 64");
 }
 
