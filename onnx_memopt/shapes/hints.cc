@@ -64,8 +64,10 @@ ValueShape Hints::OfInput(ValueId id, Sweep& sweep) const {
   if (bound == binding_.assumptions().bounds.end() || shape.contents) return shape;
   if (!IsInteger(shape.type) || !shape.IsExact() ||
       shape.ElementCount().Number() > kMaxUnknownElements) {
-    Fail("--bound {}: an input has a bound only if it holds at most {} integers; use --dim for its "
-         "dimensions", Printable(bound->first), kMaxUnknownElements);
+    Fail(
+        "--bound {}: an input has a bound only if it holds at most {} integers; use --dim for its "
+        "dimensions",
+        Printable(bound->first), kMaxUnknownElements);
   }
   const Interval range{RangeOf(shape.type).low == 0 ? 0 : Interval::kNoLow,
                        std::min(bound->second, RangeOf(shape.type).high)};
