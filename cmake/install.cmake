@@ -1,25 +1,54 @@
-# What other projects see, through find_package or FetchContent alike.
+# What other projects see: through pip, or through find_package and FetchContent alike.
+include(CMakeDependentOption)
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
+cmake_dependent_option(ONNX_MEMOPT_PYTHON "Build the Python package into python/, for the tests" ON
+                       "ONNX_MEMOPT_TESTS;NOT ONNX_MEMOPT_SANITIZE" OFF)
+option(ONNX_MEMOPT_BUNDLE "Install the shared libraries that ours need" ON)
+
+set(memopt_c_runtime "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
+install(CODE "if(POLICY CMP0207)\n  cmake_policy(SET CMP0207 NEW)\nendif()")
+
+# Puts the whole product into a shared object that shows only what the file `exports` lists.
+function(memopt_link_api target exports)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:memopt_api>)
+  target_link_libraries(${target} PRIVATE memopt_api)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${exports})
+endfunction()
+
+if(SKBUILD OR ONNX_MEMOPT_PYTHON)
+  add_subdirectory(onnx_memopt/python)
+endif()
+if(SKBUILD)
+  return()
+endif()
+
 # Shared, so that a consumer needs no package for protobuf or ONNX.
-add_library(onnx_memopt SHARED $<TARGET_OBJECTS:memopt_api>)
+add_library(onnx_memopt SHARED)
 add_library(onnx_memopt::onnx_memopt ALIAS onnx_memopt)
-target_link_libraries(onnx_memopt PRIVATE memopt_api)
+memopt_link_api(onnx_memopt ${PROJECT_SOURCE_DIR}/onnx_memopt/api/exports.map)
 target_compile_features(onnx_memopt PUBLIC cxx_std_20)
 target_include_directories(onnx_memopt PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(onnx_memopt PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-set_target_properties(onnx_memopt onnx-memopt PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN/onnx_memopt)
+set_target_properties(onnx-memopt PROPERTIES
+  INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/onnx_memopt)
+
+install(TARGETS onnx-memopt RUNTIME_DEPENDENCY_SET bundle)
+install(TARGETS onnx_memopt EXPORT onnx_memopt)
+if(ONNX_MEMOPT_BUNDLE)
+  install(RUNTIME_DEPENDENCY_SET bundle DESTINATION ${CMAKE_INSTALL_LIBDIR}/onnx_memopt
+          PRE_EXCLUDE_REGEXES ${memopt_c_runtime} POST_EXCLUDE_REGEXES "^(/usr)?/lib")
+endif()
+install(DIRECTORY include/ TYPE INCLUDE)
+install(FILES LICENSE third_party/README.md third_party/NOTICES.txt
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/onnx_memopt)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/onnx_memopt)
 write_basic_package_version_file(onnx_memoptConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-
-install(TARGETS onnx-memopt)
-install(TARGETS onnx_memopt EXPORT onnx_memopt)
-install(DIRECTORY include/ TYPE INCLUDE)
-install(FILES LICENSE third_party/README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/onnx_memopt)
 install(EXPORT onnx_memopt NAMESPACE onnx_memopt:: FILE onnx_memoptConfig.cmake
         DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/onnx_memoptConfigVersion.cmake DESTINATION ${package_folder})

@@ -3,25 +3,30 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 prefix=$root/.conda
 
+# create_environment FILE
 create_environment() {
   local tool
   for tool in micromamba mamba conda; do
     if command -v $tool >/dev/null; then
       CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-        $tool env create --quiet --prefix "$prefix" --file "$root/environment.yml"
+        $tool env create --quiet --prefix "$prefix" --file "$1"
       return
     fi
   done
   python3 -m pip install --quiet --upgrade --target "$root/.conda-tools" py-rattler pyyaml
-  PYTHONPATH=$root/.conda-tools python3 "$root/scripts/create_environment.py" \
-    "$root/environment.yml" "$prefix"
+  PYTHONPATH=$root/.conda-tools python3 "$root/scripts/create_environment.py" "$1" "$prefix"
 }
 
-if ! cmp -s "$root/environment.yml" "$prefix/environment.yml"; then
+wanted=$(<"$root/environment.yml")
+# Whoever only builds needs nothing from this heading on.
+[[ -z ${ONNX_MEMOPT_BUILD_ONLY:-} ]] || wanted=${wanted%%$'\n  # Tests and benchmarks'*}
+if [[ $(cat "$prefix/environment.yml" 2>/dev/null) != "$wanted"* ]]; then
   echo "Setting up $prefix ..." >&2
   rm -rf "$prefix"
-  create_environment >&2
-  cp "$root/environment.yml" "$prefix/"
+  mkdir -p "$root/.conda-tools"
+  echo "$wanted" >"$root/.conda-tools/environment.yml"
+  create_environment "$root/.conda-tools/environment.yml" >&2
+  mv "$root/.conda-tools/environment.yml" "$prefix/"
 fi
 
 prefix=$(cd "$prefix" && pwd -P)

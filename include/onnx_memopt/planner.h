@@ -32,7 +32,7 @@ class PlannedModel {
   int64_t arena_bytes() const;
   const std::vector<std::string>& warnings() const;
 
-  // The embedded text, which reader.h reads.
+  // The embedded text.
   std::string PlanJson() const;
   // What `show`, `show --json` and `report` give.
   std::string SummaryText() const;
@@ -50,5 +50,8 @@ class PlannedModel {
 
   std::shared_ptr<State> state_;
 };
+
+// A model's embedded plan, checked for form but not against the model. Throws Error.
+std::string ReadPlanJson(const ModelSource& source);
 
 }  // namespace onnx_memopt

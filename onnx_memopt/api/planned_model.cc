@@ -6,6 +6,7 @@
 #include "onnx_memopt/planner.h"
 #include "onnx_memopt/report/html.h"
 #include "onnx_memopt/report/summary.h"
+#include "onnx_memopt/verify/verify.h"
 
 namespace onnx_memopt {
 namespace {
@@ -71,6 +72,12 @@ std::vector<std::string> PlannedModel::Save(const std::filesystem::path& path) c
 std::string PlannedModel::Serialize() const {
   const std::scoped_lock lock(state_->writing);
   return SerializeModel(state_->model);
+}
+
+std::string ReadPlanJson(const ModelSource& source) {
+  const Model model = Load(source);
+  ReadEmbeddedPlan(model);
+  return std::string(model.Metadata(kPlanKey).value());
 }
 
 }  // namespace onnx_memopt

@@ -1,0 +1,26 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             OPTIONAL_COMPONENTS ${SKBUILD_SABI_COMPONENT})
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# Debian's pyconfig.h points into /usr/include, where the environment's compiler does not look.
+add_compile_options(-idirafter /usr/include)
+nanobind_add_module(_core STABLE_ABI NB_DOMAIN onnx_memopt NB_SUPPRESS_WARNINGS module.cc)
+memopt_link_api(_core ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_compile_definitions(_core PRIVATE ONNX_MEMOPT_VERSION="${PROJECT_VERSION}")
+
+if(SKBUILD)
+  include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
+  return()
+endif()
+
+# The package, ready to import from build/python/.
+set(package ${PROJECT_BINARY_DIR}/python/onnx_memopt)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS onnx_memopt/*.*)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()

@@ -1,0 +1,30 @@
+"""Plans the memory of ONNX models: the smallest arena, verified, and stored in the model."""
+
+from ._core import VERSION as __version__
+from ._core import CheckFailed, Error
+from ._options import PlanOptions
+from ._packing import Buffer, Packing, pack
+from ._plan import Plan, Tensor, Unplanned
+from ._planning import PlannedModel, PlanWarning, plan, read_plan, verify
+
+__all__ = [
+    "Buffer",
+    "CheckFailed",
+    "Error",
+    "Packing",
+    "Plan",
+    "PlanOptions",
+    "PlanWarning",
+    "PlannedModel",
+    "Tensor",
+    "Unplanned",
+    "__version__",
+    "pack",
+    "plan",
+    "read_plan",
+    "verify",
+]
+
+Error.__doc__ = "Bad input, or a bad option."
+CheckFailed.__doc__ = "The input was understood, but a check or a budget failed."
+Error.__module__ = CheckFailed.__module__ = PlanWarning.__module__ = __name__

@@ -1,0 +1,18 @@
+"""The onnx-memopt command."""
+
+import os
+import signal
+import sys
+
+from . import _core
+
+
+def main() -> int:
+    # Python's own handlers would wait until the command had ended.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    return _core.main([os.fsencode(word) for word in sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,109 @@
+"""What can be done to a model."""
+
+from __future__ import annotations
+
+import html
+import json
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import _core
+from ._options import PlanOptions, as_flags
+from ._plan import Plan
+
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    import onnx
+
+    FilePath = str | os.PathLike[str]
+    Model = FilePath | bytes | onnx.ModelProto
+
+
+class PlanWarning(UserWarning):
+    """Something that the command line would print as a warning."""
+
+
+def _warn(messages: Iterable[str], depth: int) -> None:
+    for message in messages:
+        warnings.warn(message, PlanWarning, stacklevel=depth + 2)
+
+
+def _source(model: Model) -> tuple[bytes, bytes | None]:
+    if isinstance(model, str | os.PathLike):
+        # Absolute, so that its external data is still found after a change of folder.
+        return os.fsencode(Path(model).absolute()), None
+    if isinstance(model, bytes | bytearray | memoryview):
+        return b"ModelProto", bytes(model)
+    if type(model).__name__ != "ModelProto":
+        raise TypeError(f"a model is a path, a ModelProto or its bytes, not {type(model).__name__}")
+    return b"ModelProto", model.SerializeToString()
+
+
+class PlannedModel(Plan):
+    """A verified plan, with the model that it is for. The model's nodes are in the plan's order."""
+
+    def __init__(self, compiled: _core.PlannedModel) -> None:
+        super().__init__(compiled.plan_json())
+        self._compiled = compiled
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return dict(json.loads(self._compiled.summary_json()))
+
+    def save(self, path: FilePath) -> None:
+        """Writes the model whole or not at all, with its external data beside it."""
+        _warn(self._compiled.save(os.fsencode(path)), 1)
+
+    def to_bytes(self) -> bytes:
+        return self._compiled.serialize()
+
+    def to_proto(self) -> onnx.ModelProto:
+        import onnx
+
+        return onnx.load_model_from_string(self.to_bytes())
+
+    def to_html(self) -> str:
+        """The page that `onnx-memopt report` writes."""
+        return self._compiled.report_html()
+
+    def __str__(self) -> str:
+        return self._compiled.summary_text().rstrip("\n")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return verify, (self.to_bytes(),)
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's style and scripts apart from the notebook's.
+        return (
+            '<iframe sandbox="allow-scripts" style="width: 100%; height: 640px; border: 0" '
+            f'title="Memory plan" srcdoc="{html.escape(self.to_html())}"></iframe>'
+        )
+
+
+def _finish(compiled: _core.PlannedModel, output: FilePath | None) -> PlannedModel:
+    _warn(compiled.warnings(), 2)
+    if output is not None:
+        _warn(compiled.save(os.fsencode(output)), 2)
+    return PlannedModel(compiled)
+
+
+def plan(
+    model: Model, output: FilePath | None = None, **options: Unpack[PlanOptions]
+) -> PlannedModel:
+    """Plans a copy of the model, verifies the plan, and saves it to `output` if that is given."""
+    return _finish(_core.plan(_source(model), as_flags(options)), output)
+
+
+def verify(model: Model) -> PlannedModel:
+    """Proves the embedded plan safe. Raises CheckFailed if it is unsafe or stale."""
+    return _finish(_core.verify(_source(model)), None)
+
+
+def read_plan(model: Model) -> Plan:
+    """The embedded plan, as it stands: unlike `verify`, this does not hold it against the model."""
+    return Plan(_core.read_plan(_source(model)))

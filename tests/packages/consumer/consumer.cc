@@ -1,0 +1,35 @@
+// consumer MODEL.onnx OUT.onnx: uses the library through its public headers alone.
+#include <onnx_memopt/planner.h>
+
+#include <iostream>
+
+namespace {
+
+using onnx_memopt::PlannedModel;
+
+bool RefusesSmallBudget(const char* model) {
+  try {
+    PlannedModel::Plan({model}, {"--budget=1"});
+  } catch (const onnx_memopt::CheckFailed&) {
+    return true;
+  }
+  return false;
+}
+
+bool Works(const char* model, const char* output) {
+  const PlannedModel planned = PlannedModel::Plan({model}, {"--alignment=16"});
+  planned.Save(output);
+  std::cout << "the consumer planned an arena of " << planned.arena_bytes() << " bytes\n";
+  return PlannedModel::Open({output}).PlanJson() == planned.PlanJson() && RefusesSmallBudget(model);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return argc == 3 && Works(argv[1], argv[2]) ? 0 : 1;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << "\n";
+    return 2;
+  }
+}

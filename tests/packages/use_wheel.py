@@ -1,0 +1,30 @@
+"""use_wheel.py MODEL.onnx MODULE...: imports the modules in that order, and uses them together."""
+
+import importlib
+import sys
+from pathlib import Path
+
+
+def main(path, *names):
+    modules = {name: importlib.import_module(name) for name in names}
+    onnx, onnxruntime, onnx_memopt = (
+        modules[name] for name in ("onnx", "onnxruntime", "onnx_memopt")
+    )
+    package = Path(onnx_memopt.__file__).parent
+    assert package.is_relative_to(sys.prefix)
+    assert (package / "py.typed").exists()
+
+    model = onnx_memopt.plan(onnx.load(path)).to_proto()
+    onnx.checker.check_model(model, full_check=True)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    stored = session.get_modelmeta().custom_metadata_map["onnx_memopt.plan"]
+    assert stored == onnx_memopt.verify(model).to_json()
+
+    # Nothing may come from the environment that built it.
+    loaded = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    ours = [name for name in loaded if any(part in name for part in ("protobuf.so", "libonnx.so"))]
+    assert ours and all(Path(name).is_relative_to(package) for name in ours), ours
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
