@@ -48,16 +48,11 @@ size_t RankTimes(std::span<const Buffer> buffers, std::vector<Span>& spans) {
   return rank + 1;
 }
 
-// Fills in the sections of each buffer that takes room, and returns how many sections there are.
-int32_t CutIntoSections(std::span<const Buffer> buffers, std::vector<Span>& spans) {
-  constexpr int32_t kStarts = 1;
-  constexpr int32_t kEnds = 2;
-  std::vector<int32_t> at_time(RankTimes(buffers, spans));
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    if (!TakesRoom(buffers[i])) continue;
-    at_time[spans[i].first] |= kStarts;
-    at_time[spans[i].end] |= kEnds;
-  }
+constexpr int32_t kStarts = 1;
+constexpr int32_t kEnds = 2;
+
+// Replaces what happens at each time by its section, and returns how many sections there are.
+int32_t NumberSections(std::span<int32_t> at_time) {
   int32_t sections = 0;
   bool growing = false;
   for (int32_t& entry : at_time) {
@@ -65,6 +60,18 @@ int32_t CutIntoSections(std::span<const Buffer> buffers, std::vector<Span>& span
     if ((entry & kStarts) != 0) growing = true;
     entry = sections;
   }
+  return sections;
+}
+
+// Fills in the sections of each buffer that takes room, and returns how many sections there are.
+int32_t CutIntoSections(std::span<const Buffer> buffers, std::vector<Span>& spans) {
+  std::vector<int32_t> at_time(RankTimes(buffers, spans));
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (!TakesRoom(buffers[i])) continue;
+    at_time[spans[i].first] |= kStarts;
+    at_time[spans[i].end] |= kEnds;
+  }
+  const int32_t sections = NumberSections(at_time);
   for (Span& span : spans) span = {at_time[span.first], at_time[span.end]};
   return sections;
 }
@@ -209,6 +216,26 @@ void Instance::AddItem(std::span<const Piece> item_pieces, int64_t fixed_base) {
     item.height = std::max(item.height, piece.offset + piece.size);
   }
   item.end_piece = pieces.size();
+}
+
+void Instance::CopyItem(Item item, std::span<const Piece> item_pieces) {
+  item.first_piece = pieces.size();
+  pieces.insert(pieces.end(), item_pieces.begin(), item_pieces.end());
+  item.end_piece = pieces.size();
+  items.push_back(item);
+}
+
+void Instance::DropSpareSections() {
+  std::vector<int32_t> at_time(sections + 1);
+  for (const Piece& piece : pieces) {
+    at_time[piece.first] |= kStarts;
+    at_time[piece.end] |= kEnds;
+  }
+  sections = NumberSections(at_time);
+  for (Piece& piece : pieces) {
+    piece.first = at_time[piece.first];
+    piece.end = at_time[piece.end];
+  }
 }
 
 Translation Translate(const Problem& problem) {

@@ -56,6 +56,10 @@ struct Instance {
   Span SpanOf(const Item& item) const;
   // Adds an item of one or more pieces, as high as they reach.
   void AddItem(std::span<const Piece> item_pieces, int64_t fixed_base = kMovable);
+  // Adds `item` as it is, but with these pieces.
+  void CopyItem(Item item, std::span<const Piece> item_pieces);
+  // Joins the sections that no longer hold a maximal set of pieces to their neighbours.
+  void DropSpareSections();
 };
 
 // A base for each item.

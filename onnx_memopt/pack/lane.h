@@ -24,6 +24,8 @@ struct Findings {
   Packing best;
   int64_t lower_bound = 0;
   int64_t steps = 0;
+  // The lane has nothing more to try.
+  bool exhausted = false;
 };
 
 // What lanes read and never change.
@@ -56,6 +58,9 @@ std::unique_ptr<Lane> MakeOrderLane(const Workshop& workshop, uint64_t seed);
 // anything below the best, which is what proves the best the least.
 enum class Aim { kGoal, kPartWay, kBelowBest };
 std::unique_ptr<Lane> MakeSearchLane(const Workshop& workshop, Aim aim, uint64_t seed);
+
+// The same for blocks of items, which are far fewer, though they prove nothing.
+std::unique_ptr<Lane> MakeBlockLane(const Workshop& workshop, Aim aim, uint64_t seed);
 
 // Searches of windows round the highest item, with all else held still.
 std::unique_ptr<Lane> MakeRepairLane(const Workshop& workshop, uint64_t seed);

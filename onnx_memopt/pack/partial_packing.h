@@ -46,6 +46,8 @@ class PartialPacking {
   // Pieces are numbered in order of their first sections.
   const std::vector<Shape>& shapes() const { return shapes_; }
   int64_t offset(int32_t piece) const { return offsets_[piece]; }
+  bool placed(int32_t piece) const { return level_of_[piece] != kUnplaced; }
+  size_t placed_count() const { return levels_.size(); }
   bool waits(int32_t piece) const { return bounds_[piece].waits_for != kNotWaiting; }
   // For each section, the least offset of an unplaced piece, or kNoFloor.
   const std::vector<int64_t>& floors() const { return floors_; }

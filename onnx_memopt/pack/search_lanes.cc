@@ -3,6 +3,7 @@
 #include <queue>
 #include <utility>
 
+#include "onnx_memopt/pack/blocks.h"
 #include "onnx_memopt/pack/lane.h"
 #include "onnx_memopt/pack/scores.h"
 #include "onnx_memopt/pack/search.h"
@@ -23,6 +24,12 @@ Span Widened(Span span, int64_t before, int64_t after, int32_t sections) {
 int64_t AttemptSteps(const Instance& instance, int64_t patience) {
   const int64_t pieces = instance.pieces.size();
   return std::min(patience * pieces * (200 + pieces), kMaxAttemptSteps);
+}
+
+// From half to a sixteenth of the way down from `height` to `goal`.
+int64_t PartWay(int64_t goal, int64_t height, int64_t grain, Random& random) {
+  const int64_t grains = std::max<int64_t>((height - goal) / grain >> (1 + Below(random, 4)), 1);
+  return std::max(height - grain * grains, goal);
 }
 
 class SearchLane final : public Lane {
@@ -58,8 +65,7 @@ class SearchLane final : public Lane {
       return search_->capacity();
     }
     patience_ = 4 * Luby(++targets_) * AttemptSteps(workshop_.instance, 1);
-    return height -
-           grain * std::max<int64_t>((height - goal) / grain >> (1 + Below(random_, 3)), 1);
+    return PartWay(goal, height, grain, random_);
   }
 
   const Workshop& workshop_;
@@ -67,6 +73,71 @@ class SearchLane final : public Lane {
   Random random_;
   int64_t targets_ = 0;
   int64_t patience_ = 0;
+  std::optional<Search> search_;
+};
+
+// Searches one set of blocks after another, and stays with a set for as long as that gains.
+class BlockLane final : public Lane {
+ public:
+  BlockLane(const Workshop& workshop, Aim aim, uint64_t seed)
+      : workshop_(workshop), aim_(aim), random_(seed) {}
+
+  void Advance(const Standing& standing, int64_t steps, Findings& findings) override {
+    while (findings.steps < steps && !findings.exhausted) {
+      const int64_t height = std::min(standing.best.height, findings.best.height);
+      if (height <= standing.goal) return;
+      if (!blocks_) {
+        NextBlocks(standing.goal, findings);
+      } else if (search_ && search_->capacity() >= standing.goal && search_->capacity() < height) {
+        GoOn(steps, findings);
+      } else {
+        const int64_t capacity = aim_ == Aim::kGoal
+                                     ? standing.goal
+                                     : PartWay(standing.goal, height, workshop_.grain, random_);
+        search_.emplace(blocks_->instance(), capacity, random_());
+        patience_ = AttemptSteps(blocks_->instance(), 4) * Luby(sets_);
+      }
+    }
+  }
+
+ private:
+  void NextBlocks(int64_t goal, Findings& findings) {
+    Boldness boldness;
+    if (++sets_ > 1 || aim_ != Aim::kGoal) {
+      boldness.stack_percent -= Below(random_, 1 + Below(random_, 30));
+      boldness.doubtful_chain_percent = Below(random_, 200) - 50;
+      boldness.closes_up = Below(random_, 2) == 0;
+      boldness.salt = random_();
+    }
+    const Instance& instance =
+        blocks_.emplace(workshop_.instance, boldness, findings.steps).instance();
+    Packing greedy = blocks_->Unpack(SkylinePacker(instance).Pack(
+        FirstUrgency(instance, SectionLoads(instance)), goal, findings.steps));
+    findings.steps += 10 * instance.items.size();
+    if (greedy.height < findings.best.height) findings.best = std::move(greedy);
+    if (Search::CanTake(instance)) return;
+    findings.exhausted = instance.items.size() > workshop_.instance.items.size() / 2;
+    blocks_.reset();
+  }
+
+  void GoOn(int64_t steps, Findings& findings) {
+    const int64_t before = findings.steps;
+    const Search::Result result = search_->Run(std::min(steps - before, patience_), findings.steps);
+    patience_ -= findings.steps - before;
+    if (result == Search::Result::kFound) {
+      findings.best = blocks_->Unpack(search_->packing());
+    } else if (result == Search::Result::kImpossible || patience_ <= 0) {
+      search_.reset();
+      blocks_.reset();
+    }
+  }
+
+  const Workshop& workshop_;
+  Aim aim_;
+  Random random_;
+  int64_t sets_ = 0;
+  int64_t patience_ = 0;
+  std::optional<Blocks> blocks_;
   std::optional<Search> search_;
 };
 
@@ -96,6 +167,8 @@ class RepairLane final : public Lane {
 
  private:
   static constexpr int64_t kFirstRadius = 4;
+  static constexpr int kMaxUndecided = 6;
+  static constexpr int kMaxHalvings = 8;
 
   int64_t Top(int32_t item) const {
     return packing_.bases[item] + workshop_.instance.items[item].height;
@@ -118,9 +191,10 @@ class RepairLane final : public Lane {
     Search search(repair.instance, target_, random_());
     const Search::Result result = search.Run(AttemptSteps(repair.instance, Luby(cycle_)), steps);
     if (result == Search::Result::kFound) return Apply(repair, search.packing());
-    radius_ *= 2;
+    radius_ += radius_ / 3;
     const bool whole = window.Contains({0, workshop_.instance.sections});
-    if (whole || (result == Search::Result::kUnknown && ++undecided_ == 2)) AskForLess();
+    if (whole || (result == Search::Result::kUnknown && ++undecided_ == kMaxUndecided))
+      AskForLess();
   }
 
   void Apply(const Repair& repair, const Packing& repaired) {
@@ -149,7 +223,6 @@ class RepairLane final : public Lane {
     undecided_ = 0;
   }
 
-  static constexpr int kMaxHalvings = 8;
   // Items by their tops. An entry goes stale when its item moves.
   using Tops = std::priority_queue<std::pair<int64_t, int32_t>,
                                    std::vector<std::pair<int64_t, int32_t>>, std::less<>>;
@@ -225,6 +298,10 @@ class BoundLane final : public Lane {
 
 std::unique_ptr<Lane> MakeSearchLane(const Workshop& workshop, Aim aim, uint64_t seed) {
   return std::make_unique<SearchLane>(workshop, aim, seed);
+}
+
+std::unique_ptr<Lane> MakeBlockLane(const Workshop& workshop, Aim aim, uint64_t seed) {
+  return std::make_unique<BlockLane>(workshop, aim, seed);
 }
 
 std::unique_ptr<Lane> MakeRepairLane(const Workshop& workshop, uint64_t seed) {

@@ -18,18 +18,24 @@ namespace {
 
 // Steps that a lane gets in one round. They grow, so that an easy problem ends early.
 constexpr int64_t kFirstSlice = 4'000;
-constexpr int64_t kLongestSlice = 1'000'000;
+constexpr int64_t kLongestSlice = 300'000;
 constexpr int64_t kShortestSliceForThreads = 50'000;
-// Long searches add copies of the search lanes up to this count, to give many cores work.
+// A search that has stalled adds copies of the search lanes, to give many cores work.
+constexpr int64_t kIdleRoundsPerWidening = 16;
 constexpr size_t kMaxLanes = 32;
+// Which lane suits an instance shows only in what it finds.
+constexpr int64_t kFavourPercent = 300;
+constexpr int64_t kRoundsOfFavour = 16;
 
 int64_t Peak(std::span<const int64_t> loads) { return loads.empty() ? 0 : std::ranges::max(loads); }
 
 int64_t StepBudget(const Problem& problem, const Options& options) {
   if (options.max_steps) return *options.max_steps;
-  // A large problem gets a few passes over its buffers, and a small one enough to search it.
+  // A problem that can be searched whole gets time for that, and a larger one a few passes.
   const auto buffers = static_cast<int64_t>(problem.buffers.size());
-  int64_t steps = std::max(300 * buffers, 20'000'000'000 / std::max<int64_t>(buffers, 500));
+  int64_t steps = buffers <= Search::kMaxPieces
+                      ? 50'000'000
+                      : std::min(300 * buffers, 50'000'000 + 50 * buffers);
   // To miss a capacity is to fail, which is worth a longer wait than a few bytes are.
   if (problem.capacity) steps += 1'000'000'000;
   return options.effort > kMaxHeight / steps ? kMaxHeight : options.effort * steps;
@@ -74,6 +80,8 @@ class Solver {
     int64_t percent = 100;
     int64_t least_steps = 1;
     int64_t credit = 0;
+    // A further part, for having lately found the best packing.
+    int64_t favour = 0;
   };
 
   bool Settled(const Findings& findings) const {
@@ -100,10 +108,16 @@ class Solver {
     runners.push_back({MakeSearchLane(workshop, aim, runners.size()), percent, descent_steps});
   }
 
+  void AddBlockLane(const Workshop& workshop, Aim aim, std::vector<Runner>& runners) const {
+    runners.push_back({MakeBlockLane(workshop, aim, runners.size()), 100, pass_steps_ / 4});
+  }
+
   // Where there is a capacity, only the goal is worth a search.
   void AddSearchLanes(const Workshop& workshop, std::vector<Runner>& runners) const {
-    AddSearchLane(workshop, Aim::kGoal, 100, runners);
-    AddSearchLane(workshop, capacity_ ? Aim::kGoal : Aim::kPartWay, 100, runners);
+    for (const Aim aim : {Aim::kGoal, capacity_ ? Aim::kGoal : Aim::kPartWay}) {
+      AddBlockLane(workshop, aim, runners);
+      AddSearchLane(workshop, aim, 100, runners);
+    }
   }
 
   void Improve(const Workshop& workshop, int64_t budget) {
@@ -113,17 +127,29 @@ class Solver {
     runners.push_back({MakeSkylineLane(workshop, 1), 100, pass_steps_ / 4});
     runners.push_back({MakeBoundLane(workshop, 2), 50});
     runners.push_back({MakeOrderLane(workshop, 3), 50, pass_steps_ / 4});
-    if (searchable) AddSearchLanes(workshop, runners);
-    if (searchable && !capacity_) AddSearchLane(workshop, Aim::kBelowBest, 50, runners);
+    if (searchable) {
+      AddSearchLanes(workshop, runners);
+      if (!capacity_) AddSearchLane(workshop, Aim::kBelowBest, 50, runners);
+    } else {
+      AddBlockLane(workshop, Aim::kGoal, runners);
+    }
+    int64_t idle_rounds = 0;
     for (int64_t slice = kFirstSlice; budget > 0 && !Settled({}) && !Interrupted();) {
       const int64_t share = std::min<int64_t>(slice, budget / runners.size() + kFirstSlice);
-      for (Runner& runner : runners) runner.credit += share * runner.percent / 100;
+      for (Runner& runner : runners) {
+        runner.credit += share * (runner.percent + runner.favour) / 100;
+        runner.favour -= runner.favour / kRoundsOfFavour;
+      }
+      const int64_t height = standing_.best.height;
       budget -= RunRound(runners, share >= kShortestSliceForThreads);
-      if (options_.on_progress)
+      if (options_.on_progress) {
         options_.on_progress({standing_.best.height, standing_.lower_bound});
+      }
       slice = std::min(slice + slice / 2, kLongestSlice);
-      if (searchable && slice == kLongestSlice && runners.size() + 2 <= kMaxLanes) {
+      idle_rounds = standing_.best.height < height ? 0 : idle_rounds + 1;
+      if (searchable && idle_rounds >= kIdleRoundsPerWidening && runners.size() + 4 <= kMaxLanes) {
         AddSearchLanes(workshop, runners);
+        idle_rounds = 0;
       }
     }
   }
@@ -153,10 +179,11 @@ class Solver {
     for (std::future<void>& helper : helpers) helper.get();
 
     int64_t steps = 0;
-    for (Findings& found : findings) {
-      steps += found.steps;
-      Merge(std::move(found));
-      if (Settled({})) break;
+    for (size_t i = 0; i < runners.size() && !Settled({}); ++i) {
+      steps += findings[i].steps;
+      if (findings[i].best.height < standing_.best.height) runners[i].favour = kFavourPercent;
+      if (findings[i].exhausted) runners[i].least_steps = kMaxHeight;
+      Merge(std::move(findings[i]));
     }
     return steps;
   }

@@ -83,17 +83,17 @@ Repair WindowCutter::CutRepair(Span window, const std::vector<int64_t>& bases, i
                                int64_t& steps) const {
   Repair repair{{.sections = window.end - window.first, .padding = instance_.padding}};
   std::vector<Piece> obstacles;
+  std::vector<Piece> clipped;
   for (const auto& [span, index] : Overlapping(window, steps)) {
-    Item item = instance_.items[index];
+    const Item& item = instance_.items[index];
     const std::span<const Piece> pieces = instance_.PiecesOf(item);
     if (item.fixed() || !window.Contains(span)) {
       AppendClipped(pieces, window, bases[index], obstacles);
       continue;
     }
-    item.first_piece = repair.instance.pieces.size();
-    AppendClipped(pieces, window, 0, repair.instance.pieces);
-    item.end_piece = repair.instance.pieces.size();
-    repair.instance.items.push_back(item);
+    clipped.clear();
+    AppendClipped(pieces, window, 0, clipped);
+    repair.instance.CopyItem(item, clipped);
     repair.moved_items.push_back(index);
   }
   AddObstacles(obstacles, capacity, repair.instance);

@@ -49,6 +49,27 @@ inline Problem RandomProblem(uint32_t seed, const Mix& mix) {
   return problem;
 }
 
+// A rectangle cut into `count` pieces, by pinwheels, so that it packs with no waste.
+inline Problem Jigsaw(uint32_t seed, size_t count, int64_t height) {
+  std::mt19937 random(seed);
+  std::vector<Buffer> parts{{0, 1'000'000'000, height}};
+  while (parts.size() < count) {
+    std::swap(parts[random() % parts.size()], parts.back());
+    const Buffer whole = parts.back();
+    if (whole.upper - whole.lower < 6 || whole.size < 6) continue;
+    const int64_t early = whole.lower + 1 + random() % ((whole.upper - whole.lower) / 2 - 1);
+    const int64_t late = whole.upper - 1 - random() % ((whole.upper - whole.lower) / 2 - 1);
+    const int64_t low = 1 + random() % (whole.size / 2 - 1);
+    const int64_t high = 1 + random() % (whole.size / 2 - 1);
+    parts.back() = {early, late, whole.size - low - high};
+    parts.insert(parts.end(), {{whole.lower, late, low},
+                               {late, whole.upper, whole.size - high},
+                               {early, whole.upper, high},
+                               {whole.lower, early, whole.size - low}});
+  }
+  return {parts};
+}
+
 // The buffers that move together: fixed ones first, then in the order of their first members.
 inline std::vector<std::vector<int>> Units(const Problem& problem) {
   const std::vector<Buffer>& buffers = problem.buffers;

@@ -19,27 +19,6 @@ void ExpectValid(const Problem& problem, const Solution& solution) {
   EXPECT_LE(solution.lower_bound, solution.height);
 }
 
-// A rectangle cut into `count` pieces, partly by pinwheels, so that it packs with no waste.
-Problem Jigsaw(uint32_t seed, size_t count, int64_t height) {
-  std::mt19937 random(seed);
-  std::vector<Buffer> parts{{0, 1000, height}};
-  while (parts.size() < count) {
-    std::swap(parts[random() % parts.size()], parts.back());
-    const Buffer whole = parts.back();
-    if (whole.upper - whole.lower < 6 || whole.size < 6) continue;
-    const int64_t early = whole.lower + 1 + random() % ((whole.upper - whole.lower) / 2 - 1);
-    const int64_t late = whole.upper - 1 - random() % ((whole.upper - whole.lower) / 2 - 1);
-    const int64_t low = 1 + random() % (whole.size / 2 - 1);
-    const int64_t high = 1 + random() % (whole.size / 2 - 1);
-    parts.back() = {early, late, whole.size - low - high};
-    parts.insert(parts.end(), {{whole.lower, late, low},
-                               {late, whole.upper, whole.size - high},
-                               {early, whole.upper, high},
-                               {whole.lower, early, whole.size - low}});
-  }
-  return {parts};
-}
-
 // Never more than 4 bytes are live, but it needs 5.
 Problem NeedsMoreThanItsPeak() {
   return {{{0, 1, 2}, {0, 2, 2}, {1, 3, 1}, {1, 4, 1}, {2, 3, 1}, {2, 4, 1}, {3, 5, 2}, {4, 5, 2}}};
@@ -139,12 +118,14 @@ TEST(Search, EqualsBruteForceAndNoRelaxationExceedsIt) {
   }
 }
 
-TEST(Solve, PutsJigsawsTogetherWithoutWaste) {
+TEST(Solve, PutsJigsawsTogetherThoughPiecesAreMissing) {
   for (uint32_t seed = 0; seed < 5; ++seed) {
-    const Problem problem = Jigsaw(seed, 80, 4096);
+    Problem problem = Jigsaw(seed, 400, 4096);
+    problem.buffers.resize(problem.buffers.size() - 2 * size_t{seed});
+    problem.capacity = 4096;
     const Solution solution = Solve(problem);
     ExpectValid(problem, solution);
-    EXPECT_EQ(solution.height, 4096) << "seed " << seed;
+    EXPECT_LE(solution.height, 4096) << "seed " << seed;
   }
 }
 
