@@ -1,0 +1,149 @@
+"""The zoo command."""
+
+import csv
+import io
+import json
+import os
+import resource
+
+import pytest
+
+CHAIN = "g (float[{0}] x) => (float[{0}] y) {{ a = Relu(x) y = Softmax(a) }}"
+QUIET = ["--reuse=none", "--alignment=4"]  # A chain's arena is then 8 bytes an element.
+
+
+@pytest.fixture
+def folder(tmp_path, text_model):
+    (tmp_path / "zoo/inner").mkdir(parents=True)
+    text_model(CHAIN.format("10"), "zoo/fixed.onnx")
+    text_model(CHAIN.format("batch, 10"), "zoo/inner/batched.onnx")
+    text_model(CHAIN.format("batch, length"), "zoo/inner/text.ONNX")
+    (tmp_path / "zoo/notes.txt").write_text("not a model")
+    return tmp_path / "zoo"
+
+
+@pytest.fixture
+def zoo(memopt, folder):
+    def run(*flags, batch=2, status=0, **options):
+        sizes = [f"--dim=batch={batch}", "--dim=length=3"]
+        return memopt("zoo", folder.name, *QUIET, *sizes, *flags, status=status, **options)
+
+    return run
+
+
+def rows(result):
+    return {row["model"]: row for row in json.loads(result.stdout)["models"]}
+
+
+def arenas(result):
+    return {name: row["arena_bytes"] for name, row in rows(result).items()}
+
+
+def test_plans_each_model_with_the_dimensions_that_it_has(zoo, folder):
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    result = zoo("--format=json")
+    assert arenas(result) == {"fixed.onnx": 80, "inner/batched.onnx": 160, "inner/text.ONNX": 48}
+    assert {row["status"] for row in rows(result).values()} == {"verified"}
+    assert [line[:5] for line in result.stderr.splitlines()] == ["[1/3]", "[2/3]", "[3/3]"]
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+
+
+def test_the_formats_agree_whatever_the_jobs(zoo, tmp_path):
+    wanted = arenas(zoo("--format=json"))
+    text = zoo("-o", "table.csv", "--jobs=1").stdout
+    assert text == zoo("--jobs=8").stdout
+    assert {line.split()[0]: int(line.split()[2]) for line in text.splitlines()[1:]} == wanted
+    table = csv.DictReader(io.StringIO((tmp_path / "table.csv").read_text()))
+    assert {row["model"]: int(row["arena_bytes"]) for row in table} == wanted
+
+
+def test_later_patterns_override_earlier_ones_name_by_name(zoo, tmp_path):
+    settings = {
+        "inner/*": {"batch": 5},
+        "*text*": {"length": 7},
+        "fixed.onnx": ["--alignment", "64"],
+        "absent*": {},
+    }
+    (tmp_path / "settings.json").write_text(json.dumps(settings))
+    result = zoo("--per-model=settings.json", "--format=json", "--dim=typo=1")
+    assert arenas(result) == {"fixed.onnx": 128, "inner/batched.onnx": 400, "inner/text.ONNX": 280}
+    assert "'absent*' matches no model" in result.stderr
+    assert "--dim typo=1 applies to no model" in result.stderr
+
+
+def test_bad_files_are_named_and_the_rest_go_on(zoo, folder):
+    (folder / "cut.onnx").write_bytes((folder / "fixed.onnx").read_bytes()[:40])
+    (folder / "empty.onnx").touch()
+    (folder / "gone.onnx").symlink_to("nowhere")
+    os.mkfifo(folder / "pipe.onnx")
+    (folder / "inner/circle").symlink_to("..")
+    result = zoo("--format=json", status=1, timeout=120)
+    failed = {name for name, row in rows(result).items() if row["error"]}
+    assert failed == {"cut.onnx", "empty.onnx", "gone.onnx", "pipe.onnx"}
+    assert len(rows(result)) == 7
+    assert all(f"{name} failed" in result.stderr for name in failed)
+
+
+def test_a_worker_that_dies_fails_its_model_alone(zoo, folder, text_model):
+    # Its row is too long for the limit on a file's size.
+    text_model(CHAIN.format("d" * 3000), "zoo/long.onnx")
+    result = zoo(
+        "--format=json",
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+    )
+    assert "its process ended" in rows(result)["long.onnx"]["error"]
+    assert rows(result)["fixed.onnx"]["status"] == "verified"
+
+
+@pytest.mark.parametrize("table", ["table.csv", "table.json"])
+def test_fails_only_when_an_arena_grew(zoo, folder, text_model, tmp_path, table):
+    zoo("-o", table)
+    baseline = (tmp_path / table).read_text()
+    zoo("--baseline", table)
+    text_model(CHAIN.format("99"), "zoo/new.onnx")
+    assert "-80" in zoo("--baseline", table, batch=1).stdout
+    result = zoo("--baseline", table, "-o", table, batch=3, status=1)
+    assert "inner/batched.onnx grew from 160 to 240 bytes" in result.stderr
+    assert "fixed.onnx grew" not in result.stderr
+    assert (tmp_path / table).read_text() == baseline
+
+
+def test_a_budget_applies_to_each_model(zoo):
+    result = zoo("--budget=100", "--format=json", status=1)
+    assert [name for name, row in rows(result).items() if row["error"]] == ["inner/batched.onnx"]
+
+
+def test_awkward_names_stay_text_and_match_their_baseline(zoo, text_model, tmp_path):
+    names = ["=1+1,x.onnx", "bell\a\nline.onnx", os.fsdecode(b"\xff.onnx")]
+    for name in names:
+        text_model(CHAIN.format("batch"), f"zoo/{name}")
+    assert "\a" not in zoo("-o", "table.csv").stdout
+    with (tmp_path / "table.csv").open(newline="") as file:
+        assert "./=1+1,x.onnx" in [row["model"] for row in csv.DictReader(file)]
+    assert zoo("--baseline=table.csv", batch=3, status=1).stderr.count(" grew from ") == 5
+
+
+@pytest.mark.parametrize(
+    ("flag", "content", "cause"),
+    [
+        ("--baseline", "Model  Nodes\n", "no columns"),
+        ("--baseline", "model,arena_bytes\nfixed.onnx,1e3\n", "line 2"),
+        ("--baseline", "model,arena_bytes\nother.onnx,8\n", "no model in this folder"),
+        ("--baseline", '{"models": [{"model": "fixed.onnx"}]}', "no arena_bytes"),
+        ("--per-model", '{"*": ["--alignmnet=4"]}', "alignmnet"),
+        ("--per-model", '{"*": {"batch": -1}}', "batch=-1"),
+        ("--per-model", "[" * 100_000, "nests"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_table_or_setting_stops_it_before_any_work(zoo, tmp_path, flag, content, cause):
+    (tmp_path / "given").write_text(content)
+    result = zoo(flag, "given", status=2)
+    assert cause in result.stderr
+    assert "[1/" not in result.stderr
+
+
+def test_needs_a_folder_with_models(memopt):
+    assert "no .onnx file" in memopt("zoo", ".", status=2).stderr
+    assert "absent" in memopt("zoo", "absent", status=2).stderr
