@@ -69,7 +69,8 @@ ReuseSet ParseReuse(std::string_view text) {
 
 void PlanFlags::AddTo(Command& command) {
   command.Option("--dim", "NAME=N", dims_,
-                 "Bind a dynamic dimension; an unnamed one is INPUT:AXIS");
+                 "Give a dynamic dimension a number, a range (1..32, 1.., 64..256:16) or a "
+                 "relation (past+sequence); an unnamed one is INPUT:AXIS");
   command.Option("--shape", "TENSOR=1,3,224,224", shapes_,
                  "Give the shape of an input, or of an unknown operator's output");
   command.Option("--bound", "NAME=N", bounds_,
@@ -98,7 +99,7 @@ void PlanFlags::AddTo(Command& command) {
 
 PlanOptions PlanFlags::Options() const {
   PlanOptions options = options_;
-  ParseAssignments("--dim", "batch=1", dims_, ParseCount, options.assumptions.dims);
+  for (const std::string& word : dims_) options.assumptions.AddDim(word);
   ParseAssignments("--shape", "image=1,3,224,224", shapes_, ParseShape, options.assumptions.shapes);
   ParseAssignments("--bound", "boxes=100", bounds_, ParseCount, options.assumptions.bounds);
   options.strategy =

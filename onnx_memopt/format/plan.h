@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "onnx_memopt/format/ranges.h"
 #include "onnx_memopt/format/reuse.h"
 
 // The plan as it is stored. docs/plan-format.md says what each field means.
@@ -141,6 +142,8 @@ struct Plan {
   std::vector<PlannedMemory> memories;  // Empty if there is only one.
   std::vector<ReadCount> read_counts;
   std::vector<PlacedWeight> weight_layout;
+
+  std::optional<Ranges> ranges;
 
   bool operator==(const Plan&) const = default;
 };

@@ -5,6 +5,7 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/format/plan_json.h"
+#include "onnx_memopt/format/ranges_json.h"
 
 namespace onnx_memopt {
 namespace {
@@ -234,6 +235,9 @@ Plan PlanFromJson(std::string_view text) {
   if (const auto training = json.find("training"); training != json.end()) {
     Required(*training, "first_node", plan.first_training_node);
     ReadLists(*training, true, plan);
+  }
+  if (const auto ranges = json.find("ranges"); ranges != json.end()) {
+    plan.ranges = RangesFromJson(*ranges, plan.tensors.size());
   }
   return plan;
 }

@@ -6,6 +6,7 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/format/plan_json.h"
+#include "onnx_memopt/format/ranges_json.h"
 
 namespace onnx_memopt {
 namespace {
@@ -174,6 +175,7 @@ std::string PlanToJson(const Plan& plan) {
     OpenPart({{"first_node", *plan.first_training_node}}, plan, true, out);
     out.Raw("}");
   }
+  if (plan.ranges) out.Raw(R"(,"ranges":)" + RangesToJson(*plan.ranges));
   out.Raw("}");
   return fmt::to_string(buffer);
 }

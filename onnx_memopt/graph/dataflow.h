@@ -46,6 +46,7 @@ struct ConcatPart {
   ValueId operand;
   int64_t offset = 0;
   int64_t bytes = 0;
+  bool placeable = true;  // Whether the operand may be made there.
 };
 
 struct Operation {

@@ -21,7 +21,7 @@ class ConcatPlacer {
     std::vector<ConcatPart> placed;
     std::vector<ConcatPart> copied;
     for (const ConcatPart& part : dataflow_[concat_].parts) {
-      const bool movable = dataflow_[part.operand].TakesBytes() &&
+      const bool movable = part.placeable && dataflow_[part.operand].TakesBytes() &&
                            part.offset % dataflow_.alignment == 0 &&
                            may_move(groups_.Find(part.operand).root);
       (movable && TryToMove(part, may_overhang) ? placed : copied).push_back(part);

@@ -3,7 +3,10 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "onnx_memopt/base/dim_range.h"
 
 namespace onnx_memopt {
 
@@ -15,6 +18,13 @@ struct Assumptions {
   std::map<std::string, std::vector<int64_t>> shapes;
   // --bound: the most that a size which depends on the data will be.
   std::map<std::string, int64_t> bounds;
+  // --dim batch=1..32. A dimension that also has a relation must meet both.
+  std::map<std::string, DimRange> ranges;
+  // --dim total=past+sequence.
+  std::map<std::string, std::string> relations;
+
+  // Takes one word of --dim: a number, a range or a relation. Throws Error.
+  void AddDim(std::string_view word);
 };
 
 }  // namespace onnx_memopt

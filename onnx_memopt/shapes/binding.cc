@@ -6,6 +6,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/shapes/dims.h"
 
 namespace onnx_memopt {
 namespace {
@@ -35,7 +36,7 @@ std::string_view Trimmed(std::string_view text) {
 void AddPartsOf(std::string_view formula, std::set<std::string>& names) {
   names.emplace(formula);
   for (size_t begin = 0; begin < formula.size();) {
-    const size_t end = std::min(formula.find_first_of("+*", begin), formula.size());
+    const size_t end = std::min(formula.find_first_of("+-*/()", begin), formula.size());
     const std::string_view part = Trimmed(formula.substr(begin, end - begin));
     if (part.find_first_not_of("0123456789") != std::string_view::npos) names.emplace(part);
     begin = end + 1;
@@ -50,6 +51,30 @@ std::string Listed(const std::set<std::string>& names) {
     text += (text.empty() ? "" : ", ") + Quoted(name);
   }
   return text;
+}
+
+// The position of the last of `operations` outside all brackets.
+size_t LastAtTop(std::string_view formula, std::string_view operations) {
+  int depth = 0;
+  for (size_t at = formula.size(); at-- > 0;) {
+    depth += formula[at] == ')' ? 1 : formula[at] == '(' ? -1 : 0;
+    if (depth == 0 && operations.find(formula[at]) != std::string_view::npos) return at;
+  }
+  return std::string_view::npos;
+}
+
+std::optional<Expr> Apply(char operation, const Expr& left, const Expr& right) {
+  if (left.Complexity() + right.Complexity() > kMaxComplexity) return std::nullopt;
+  if (operation == '/') return right == 0 ? std::nullopt : std::optional(FloorDiv(left, right));
+  return operation == '+' ? left + right : operation == '-' ? left - right : left * right;
+}
+
+template <typename T>
+void Rename(std::map<std::string, T>& entries, const std::string& from, const std::string& to) {
+  const auto entry = entries.extract(from);
+  if (entry && entries.try_emplace(to, entry.mapped()).first->second != entry.mapped()) {
+    Fail("--dim gives {} two different values, one of them as {}", Quoted(to), Quoted(from));
+  }
 }
 
 }  // namespace
@@ -70,21 +95,94 @@ Binding::Binding(const Model& model, const Assumptions& given) : assumptions_(gi
     const DeclaredType declared = InnermostType(model[id].declared);
     if (declared.dims) TakeInputShape(model[id].name, *declared.dims);
   }
+  DefineFreeDimensions();
+  DefineRelatedDimensions();
+}
+
+void Binding::DefineFreeDimensions() {
+  for (const auto& [name, range] : assumptions_.ranges) {
+    if (assumptions_.dims.contains(name)) {
+      Fail("--dim gives {} a range, but another flag makes it {}", Quoted(name),
+           assumptions_.dims[name]);
+    }
+    if (assumptions_.relations.contains(name)) continue;
+    const Expr steps =
+        Expr::Symbol(ranged_.symbols(), range.step > 1 ? Format("({}/{})", name, range.step) : name,
+                     {range.low / range.step, range.high / range.step});
+    ranged_.free.push_back({name, range, steps * range.step + range.low % range.step});
+  }
+}
+
+void Binding::DefineRelatedDimensions() {
+  std::map<std::string, std::string> pending = assumptions_.relations;
+  for (const auto& [name, formula] : pending) {
+    const auto fixed = assumptions_.dims.extract(name);
+    if (fixed) assumptions_.ranges[name] = {fixed.mapped(), fixed.mapped()};
+  }
+  const auto define = [&](const auto& relation) {
+    const std::optional<Expr> value = Named(relation.second);
+    if (value) Relate(relation.first, *value);
+    return value.has_value();
+  };
+  while (std::erase_if(pending, define) > 0) continue;
+  if (pending.empty()) return;
+  Fail(
+      "--dim {}: give a whole number, a range such as 1..32, or a formula with + - * / over "
+      "dimensions that have a number or a range themselves",
+      ShellWord(pending.begin()->first + "=" + pending.begin()->second));
+}
+
+void Binding::Relate(const std::string& name, const Expr& value) {
+  const auto given = assumptions_.ranges.find(name);
+  const bool limited = given != assumptions_.ranges.end();
+  const DimRange range = limited ? given->second : DimRange{0, Interval::kNoHigh};
+  const std::string formula = name + "=" + assumptions_.relations[name];
+  const std::string fault = limited ? "outside " + range.ToString() : "negative";
+  if (value.IsNumber() ? !range.Contains(value.Number())
+                       : ProvenLess(value, range.low) || ProvenLess(range.high, value)) {
+    Fail("--dim {} makes it {}, which is {}", ShellWord(formula), Printable(value.ToString()),
+         fault);
+  }
+  if (value.IsNumber()) {
+    assumptions_.dims[name] = value.Number();
+    assumptions_.relations.erase(name);
+    assumptions_.ranges.erase(name);
+    return;
+  }
+  ranged_.related[name] = value;
+  const Expr above = value - range.low;
+  for (const Expr& excess : {Max(0 - above, 0), limited ? Max(value - range.high, 0) : 0,
+                             above - FloorDiv(above, range.step) * range.step}) {
+    if (excess != 0) ranged_.requirements[excess].what = Format("{} is {}", formula, fault);
+  }
+}
+
+std::optional<Expr> Binding::Lookup(std::string_view name) const {
+  const auto renamed = names_of_axes_.find(std::string(name));
+  const std::string key(renamed != names_of_axes_.end() ? renamed->second : name);
+  if (const auto found = assumptions_.dims.find(key); found != assumptions_.dims.end()) {
+    return found->second;
+  }
+  if (const auto found = ranged_.related.find(key); found != ranged_.related.end()) {
+    return found->second;
+  }
+  const auto found = std::ranges::find(ranged_.free, key, &FreeDimension::name);
+  return found != ranged_.free.end() ? std::optional(found->value) : std::nullopt;
 }
 
 std::optional<Expr> Binding::Named(std::string_view name) const {
-  if (const auto found = assumptions_.dims.find(std::string(name));
-      found != assumptions_.dims.end()) {
-    return found->second;
-  }
+  if (std::optional<Expr> value = Lookup(name)) return value;
   if (name.empty() || name.size() > kMaxFormulaLength) return std::nullopt;
-  for (const char operation : {'+', '*'}) {
-    const size_t at = name.find(operation);
+  for (const std::string_view operations : {"+-", "*/"}) {
+    const size_t at = LastAtTop(name, operations);
     if (at == std::string_view::npos) continue;
-    const std::optional<Expr> left = Named(Trimmed(name.substr(0, at)));
+    const bool doubled = name.substr(0, at + 1).ends_with("//");  // As Python writes it.
+    const std::optional<Expr> left = Named(Trimmed(name.substr(0, doubled ? at - 1 : at)));
     const std::optional<Expr> right = Named(Trimmed(name.substr(at + 1)));
-    if (!left || !right) return std::nullopt;
-    return operation == '+' ? *left + *right : *left * *right;
+    return left && right ? Apply(name[at], *left, *right) : std::nullopt;
+  }
+  if (name.starts_with('(') && name.ends_with(')')) {
+    return Named(Trimmed(name.substr(1, name.size() - 2)));
   }
   int64_t number = 0;
   const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
@@ -96,8 +194,7 @@ std::optional<Expr> Binding::OfInput(std::string_view input, size_t axis,
                                      const DeclaredDim& dim) const {
   if (dim.number >= 0) return dim.number;
   if (std::optional<Expr> named = Named(dim.name)) return named;
-  const auto found = assumptions_.dims.find(AxisName(input, axis));
-  return found != assumptions_.dims.end() ? std::optional<Expr>(found->second) : std::nullopt;
+  return Lookup(AxisName(input, axis));
 }
 
 void Binding::Bind(const std::string& name, int64_t value, std::string_view flag) {
@@ -130,6 +227,15 @@ void Binding::TakeInputShape(std::string_view input, const std::vector<DeclaredD
       take(by_place.mapped(), "--dim " + Printable(place));
     }
     if (shape) take(shape.mapped()[axis], "--shape " + Printable(input));
+    if (assumptions_.ranges.empty() && assumptions_.relations.empty()) continue;
+    if (dim.number >= 0) {
+      if (!assumptions_.ranges.contains(place) && !assumptions_.relations.contains(place)) continue;
+      Fail("--dim {}: the model fixes that axis at {}", Printable(place), dim.number);
+    }
+    if (dim.name.empty()) continue;
+    const std::string& name = names_of_axes_[place] = dim.name;
+    Rename(assumptions_.ranges, place, name);
+    Rename(assumptions_.relations, place, name);
   }
 }
 
@@ -137,6 +243,8 @@ void Binding::CheckNames(const Model& model) const {
   std::set<std::string> dynamic;
   std::set<std::string> unknown;
   for (const auto& [name, value] : assumptions_.dims) unknown.insert(name);
+  for (const auto& [name, range] : assumptions_.ranges) unknown.insert(name);
+  for (const auto& [name, formula] : assumptions_.relations) unknown.insert(name);
   if (unknown.empty()) return;
   for (const ValueId id : FedInputs(model)) {
     const auto dims = InnermostType(model[id].declared).dims.value_or(std::vector<DeclaredDim>());

@@ -22,7 +22,9 @@ class Binding {
 
   // The flags in the form that a plan records.
   const Assumptions& assumptions() const { return assumptions_; }
-  // The value of a named dimension, or of a sum of products of them such as "2*past+1".
+  const RangedDimensions& ranged() const { return ranged_; }
+  // The value of a named dimension, or of a formula over them such as "2*(past+1)". A formula may
+  // have +, -, * and /, which rounds down.
   std::optional<Expr> Named(std::string_view name) const;
   // For a graph input, or the element of one that is a sequence or an optional.
   std::optional<Expr> OfInput(std::string_view input, size_t axis, const DeclaredDim& dim) const;
@@ -31,8 +33,15 @@ class Binding {
   void TakeInputShape(std::string_view input, const std::vector<DeclaredDim>& declared);
   void Bind(const std::string& name, int64_t value, std::string_view flag);
   void CheckNames(const Model& model) const;
+  void DefineFreeDimensions();
+  void DefineRelatedDimensions();
+  void Relate(const std::string& name, const Expr& value);
+  std::optional<Expr> Lookup(std::string_view name) const;
 
   Assumptions assumptions_;
+  RangedDimensions ranged_;
+  // From INPUT:AXIS to the name that the axis has, for relations.
+  std::map<std::string, std::string> names_of_axes_;
 };
 
 // "TENSOR:AXIS".

@@ -40,6 +40,7 @@ class Expr {
   Interval Range() const;
   // The ids of its symbols, in order, without repeats.
   std::vector<int64_t> Symbols() const;
+  bool HasOnlySymbolsBelow(int64_t id) const;
   // How many atoms it would take to write out.
   int64_t Complexity() const;
   // Its value when symbol `id` is `values[id]`.
@@ -59,10 +60,17 @@ class Expr {
   std::shared_ptr<const Terms> terms_;
 };
 
+// An order on structure, not on value, for maps and sets.
+struct ExprOrder {
+  bool operator()(const Expr& a, const Expr& b) const;
+};
+
 // As with ==, false means "not proven".
 bool ProvenAtMost(const Expr& a, const Expr& b);
 bool ProvenLess(const Expr& a, const Expr& b);
 bool ProvenDifferent(const Expr& a, const Expr& b);
+// Slower than ProvenAtMost(0, e), and succeeds more often on products.
+bool ProvenNotNegative(const Expr& e);
 
 Expr Min(const Expr& a, const Expr& b);
 Expr Max(const Expr& a, const Expr& b);
@@ -75,5 +83,9 @@ Expr CeilDiv(const Expr& a, const Expr& b);
 Expr Opaque(const Expr& e);
 // The polynomial q with q * b == a, if there is one.
 std::optional<Expr> ExactQuotient(const Expr& a, const Expr& b);
+// With `values[id]` for symbol `id`, which must lie in that symbol's range. Later symbols stay.
+Expr Substitute(const Expr& e, const std::vector<Expr>& values);
+// At least `e`, and free of all but the first `symbols` symbols.
+std::optional<Expr> UpperBoundOver(const Expr& e, int64_t symbols);
 
 }  // namespace onnx_memopt

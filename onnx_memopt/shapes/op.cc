@@ -24,6 +24,22 @@ const char* Violation(const Expr& a, Relation relation, const Expr& b) {
   return nullptr;
 }
 
+// Zero just where the relation holds.
+Expr Misfit(const Expr& a, Relation relation, const Expr& b) {
+  const auto distance = [](const Expr& x, const Expr& y) { return Max(x - y, y - x); };
+  switch (relation) {
+    case Relation::kEqual:
+      return a - b;
+    case Relation::kAtMost:
+      return ProvenAtMost(a, b) ? 0 : Max(a - b, 0);
+    case Relation::kMultipleOf:
+      return a - FloorDiv(a, b) * b;
+    case Relation::kBroadcastsWith:
+      return Min(distance(a, b), Min(distance(a, 1), distance(b, 1)));
+  }
+  return 0;
+}
+
 }  // namespace
 
 const ValueShape& Op::In(size_t slot) const {
@@ -114,6 +130,7 @@ void Op::Require(const Expr& a, Relation relation, const Expr& b, std::string_vi
   if (const char* words = Violation(a, relation, b)) {
     Fail("{}: {} {} {}", what, Printable(a.ToString()), words, Printable(b.ToString()));
   }
+  if (sweep.has_ranges()) sweep.NoteRequirement(node, Misfit(a, relation, b), what);
 }
 
 Expr Op::Same(const Expr& a, const Expr& b, std::string_view what) {

@@ -12,6 +12,7 @@
 #include "onnx_memopt/io/model.h"
 #include "onnx_memopt/shapes/assumptions.h"
 #include "onnx_memopt/shapes/expr.h"
+#include "onnx_memopt/shapes/ranged_dimensions.h"
 
 namespace onnx_memopt {
 
@@ -69,6 +70,7 @@ class Shapes {
   // As the plan records them: inferring again from these gives the same result. Whatever --shape
   // said of an input's named or unnamed dimensions is in `dims` here.
   Assumptions assumptions;
+  RangedDimensions ranged;
   // The weights whose values decided a shape, directly or not. In order of ID.
   std::vector<ValueId> constants_used;
   std::vector<std::string> warnings;

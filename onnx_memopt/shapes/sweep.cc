@@ -11,6 +11,7 @@
 #include "onnx_memopt/shapes/library_inference.h"
 #include "onnx_memopt/shapes/loose_bounds.h"
 #include "onnx_memopt/shapes/op.h"
+#include "onnx_memopt/shapes/ranged_sizes.h"
 #include "onnx_memopt/shapes/rules/rules.h"
 #include "onnx_memopt/shapes/subgraph_room.h"
 
@@ -38,6 +39,14 @@ std::optional<int64_t> BytesFor(const ValueShape& shape) {
   }
   if (most > kMaxUsefulBound * 8 / bits) return std::nullopt;
   return BytesOf(shape.type, std::max<int64_t>(most, 0));
+}
+
+// A wide range makes every bound large, so one is judged at the range's lower end.
+std::optional<int64_t> BytesOverRanges(const ValueShape& shape, int64_t symbols) {
+  const std::optional<Expr> size = BytesOver(shape, symbols);
+  if (!size) return std::nullopt;
+  const auto [least, most] = size->Range();
+  return least <= kMaxUsefulBound || IsDecided(shape, symbols) ? std::optional(most) : std::nullopt;
 }
 
 std::string DescribeInputs(const Sweep& sweep, const Node& node) {
@@ -69,6 +78,8 @@ Sweep::Sweep(const Model& model, const Assumptions& assumptions)
   shapes_.values.resize(model.values().size());
   shapes_.cause_of.resize(model.values().size(), -1);
   shapes_.may_run.resize(model.scopes().size(), false);
+  shapes_.ranged = binding_.ranged();
+  symbol_causes_.resize(shapes_.ranged.symbols(), -1);
 }
 
 Shapes Sweep::Run() && {
@@ -92,6 +103,15 @@ Expr Sweep::NewSymbol(Interval range) {
   const int64_t id = symbols_made();
   symbol_causes_.push_back(-1);
   return Expr::Symbol(id, Format("n{}", id), range);
+}
+
+void Sweep::NoteRequirement(const Node& node, const Expr& misfit, std::string_view what) {
+  if (runs_ != Runs::kSurely || misfit.IsNumber() ||
+      !misfit.HasOnlySymbolsBelow(shapes_.ranged.symbols())) {
+    return;
+  }
+  shapes_.ranged.requirements.try_emplace(misfit, model_[node.scope].nodes[node.index],
+                                          std::string(what));
 }
 
 Expr Sweep::NewSize(int64_t least, const std::optional<Expr>& most) {
@@ -263,10 +283,14 @@ void Sweep::Store(ValueId id, ValueShape&& shape) {
     if (shape.dims->size() > kMaxRank) Fail("the rank is over the limit of {}", kMaxRank);
     for (const Expr& dim : *shape.dims) {
       if (ProvenLess(dim, 0)) Fail("the shape would be {}", ToString(*shape.dims));
+      if (has_ranges() && model_[id].producer && !ProvenAtMost(0, dim)) {
+        NoteRequirement(model_[model_[id].producer], Min(dim, 0), "a dimension is negative");
+      }
     }
   }
   Simplify(shape);
   shape.bytes = BytesFor(shape);
+  if (!shape.bytes && has_ranges()) shape.bytes = BytesOverRanges(shape, shapes_.ranged.symbols());
   const bool sized = shape.bytes.has_value();
   shapes_.values[id] = std::move(shape);
   shapes_.cause_of[id] = sized ? -1 : CauseOf(id);
@@ -315,9 +339,11 @@ int32_t Sweep::CauseOf(ValueId id) {
 // Blames the first tensor that had the largest dimension's symbols: a bound there flows to here.
 int32_t Sweep::CauseOfUnbounded(ValueId id) {
   const Dims& dims = shapes_.values[id].dims.value();
-  const auto widest = std::ranges::max_element(
-      dims, {}, [](const Expr& dim) { return dim.IsNumber() ? -1 : dim.Range().high; });
-  const std::vector<int64_t> symbols = widest->Symbols();
+  const auto widest = std::ranges::max_element(dims, {}, [&](const Expr& dim) {
+    return dim.HasOnlySymbolsBelow(shapes_.ranged.symbols()) ? -1 : dim.Range().high;
+  });
+  std::vector<int64_t> symbols = widest->Symbols();
+  std::erase_if(symbols, [&](int64_t symbol) { return symbol < shapes_.ranged.symbols(); });
   for (const int64_t symbol : symbols) {
     if (symbol_causes_[symbol] >= 0) return symbol_causes_[symbol];
   }

@@ -34,6 +34,9 @@ class Sweep {
   bool NameElements(ValueId id, int64_t limit);
   // A size depends on this value's elements.
   void NoteUse(ValueId id) { used_.push_back(id); }
+  // The node being swept runs only where `misfit` is zero. Kept if ranged dimensions decide it.
+  void NoteRequirement(const Node& node, const Expr& misfit, std::string_view what);
+  bool has_ranges() const { return !shapes_.ranged.free.empty(); }
 
   // For the rules of operators with subgraphs.
   enum class Runs : uint8_t { kSurely, kMaybe, kNever };

@@ -4,11 +4,13 @@
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <vector>
 
+#include "onnx_memopt/shapes/dims.h"
+#include "onnx_memopt/shapes/ranged_sizes.h"
+
 namespace onnx_memopt::verify {
 namespace {
 
 using Names = boost::unordered_flat_set<std::string_view>;
-using Numbers = std::vector<int64_t>;
 
 bool IsAnyOf(const Node& node, std::initializer_list<std::string_view> op_types) {
   return node.domain.empty() && std::ranges::find(op_types, node.op_type) != op_types.end();
@@ -31,80 +33,87 @@ bool IsZeros(const std::optional<Numbers>& numbers) {
 
 // A tensor's extents, and the bytes that one step along each axis moves.
 struct Grid {
-  Numbers extents;
-  Numbers strides;
+  Dims extents;
+  Dims strides;
+  Expr bytes;
 
   static std::optional<Grid> Of(const ValueShape& shape) {
-    if (!shape.bytes || !shape.IsExact() || BitsOf(shape.type) % 8 != 0) return std::nullopt;
-    Grid grid{Numbers(shape.dims->size()), Numbers(shape.dims->size())};
-    int64_t stride = *shape.bytes == 0 ? 0 : BitsOf(shape.type) / 8;
+    if (!shape.bytes || !shape.dims || BitsOf(shape.type) % 8 != 0) return std::nullopt;
+    Grid grid{*shape.dims, *shape.dims, *shape.bytes == 0 ? 0 : BitsOf(shape.type) / 8};
     for (size_t axis = grid.extents.size(); axis-- > 0;) {
-      grid.extents[axis] = (*shape.dims)[axis].Number();
-      grid.strides[axis] = stride;
-      stride *= grid.extents[axis];
+      grid.strides[axis] = grid.bytes;
+      grid.bytes = Product(std::array{grid.bytes, grid.extents[axis]});
     }
     return grid;
   }
 
   size_t Axis(int64_t axis) const { return axis < 0 ? axis + std::ssize(extents) : axis; }
+  bool IsOutermost(size_t axis) const { return extents.at(axis) * strides[axis] == bytes; }
 
   // Whether walking this grid, in steps of `moves` through a source, visits consecutive bytes.
-  bool IsWalkedInOrder(const Numbers& moves) const {
+  bool IsWalkedInOrder(const Dims& moves) const {
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      if (extents[axis] > 1 && moves.at(axis) != strides[axis]) return false;
+      if (!ProvenAtMost(extents[axis], 1) && moves.at(axis) != strides[axis]) return false;
     }
     return true;
   }
 };
 
-std::optional<int64_t> SliceStart(const Node& node, const Grid& in, const Grid& out,
-                                  const Shapes& shapes) {
-  const auto starts = Parameter(node, 1, "starts", shapes);
+std::optional<Expr> SliceStart(const Node& node, const Grid& in, const Grid& out,
+                               const Shapes& shapes) {
+  if (node.Input(1) && !shapes[node.Input(1)].elements) return std::nullopt;
+  const std::span<const int64_t> listed = node.Ints("starts");
+  const Dims starts =
+      node.Input(1) ? *shapes[node.Input(1)].elements : Dims(listed.begin(), listed.end());
   const auto axes = Parameter(node, 3, "axes", shapes);
   const auto steps = Parameter(node, 4, "steps", shapes);
-  if (!starts || !axes || !steps) return std::nullopt;
-  Numbers moves = in.strides;
-  int64_t start = 0;
-  for (size_t i = 0; i < starts->size(); ++i) {
+  if (!axes || !steps) return std::nullopt;
+  Dims moves = in.strides;
+  Expr start;
+  for (size_t i = 0; i < starts.size(); ++i) {
     const size_t axis = axes->empty() ? i : in.Axis(axes->at(i));
-    const int64_t extent = in.extents.at(axis);
-    const int64_t given = (*starts)[i];
-    start += in.strides[axis] *
-             (given < 0 ? std::max<int64_t>(given, -extent) + extent : std::min(given, extent - 1));
+    const Expr& extent = in.extents.at(axis);
+    const Expr& given = starts[i];
+    const bool from_end = ProvenLess(given, 0);
+    if (!from_end && !ProvenAtMost(0, given)) return std::nullopt;
+    start = start + in.strides[axis] * (from_end ? Max(given, 0 - extent) + extent
+                                                 : Min(given, Max(extent - 1, 0)));
     if (!steps->empty() && steps->at(i) != 1) moves[axis] = 0;
   }
   return out.IsWalkedInOrder(moves) ? std::optional(start) : std::nullopt;
 }
 
-std::optional<int64_t> GatherStart(const Node& node, const Grid& in, const Shapes& shapes) {
+std::optional<Expr> GatherStart(const Node& node, const Grid& in, const Shapes& shapes) {
   const auto indices = Parameter(node, 1, "", shapes);
   const size_t axis = in.Axis(node.Int("axis", 0));
-  const int64_t extent = in.extents.at(axis);
-  if (!indices || indices->empty() || extent * in.strides[axis] != *shapes[node.Input(0)].bytes) {
-    return std::nullopt;
-  }
-  const auto row = [&](size_t i) { return ((*indices)[i] % extent + extent) % extent; };
-  for (size_t i = 1; i < indices->size(); ++i) {
-    if (row(i) != row(i - 1) + 1) return std::nullopt;
+  if (!indices || indices->empty() || !in.IsOutermost(axis)) return std::nullopt;
+  const auto row = [&](size_t i) {
+    return (*indices)[i] + ((*indices)[i] < 0 ? in.extents[axis] : 0);
+  };
+  for (size_t i = 0; i < indices->size(); ++i) {
+    if (!ProvenAtMost(0, row(i)) || !ProvenLess(row(i), in.extents[axis]) ||
+        (i > 0 && row(i) != row(i - 1) + 1)) {
+      return std::nullopt;
+    }
   }
   return row(0) * in.strides[axis];
 }
 
-std::optional<int64_t> TransposeStart(const Node& node, const Grid& in, const Grid& out) {
-  Numbers moves(in.strides.rbegin(), in.strides.rend());
+std::optional<Expr> TransposeStart(const Node& node, const Grid& in, const Grid& out) {
+  Dims moves(in.strides.rbegin(), in.strides.rend());
   const std::span<const int64_t> perm = node.Ints("perm");
   for (size_t axis = 0; axis < perm.size(); ++axis) moves.at(axis) = in.strides.at(perm[axis]);
-  return out.IsWalkedInOrder(moves) ? std::optional<int64_t>(0) : std::nullopt;
+  return out.IsWalkedInOrder(moves) ? std::optional<Expr>(0) : std::nullopt;
 }
 
-std::optional<int64_t> SplitStart(const Node& node, size_t slot, const Grid& in, const Grid& out,
-                                  const Shapes& shapes) {
+std::optional<Expr> SplitStart(const Node& node, size_t slot, const Grid& in, const Grid& out,
+                               const Shapes& shapes) {
   if (!out.IsWalkedInOrder(in.strides)) return std::nullopt;
   const size_t axis = in.Axis(node.Int("axis", 0));
-  int64_t rows = 0;
+  Expr rows;
   for (const ValueId earlier : node.outputs.first(slot)) {
-    if (!earlier || !shapes[earlier].IsExact()) return std::nullopt;
-    rows += shapes[earlier].dims->at(axis).Number();
+    if (!earlier || !shapes[earlier].dims) return std::nullopt;
+    rows = rows + shapes[earlier].dims->at(axis);
   }
   return rows * in.strides.at(axis);
 }
@@ -216,7 +225,7 @@ bool MayRunInPlace(const Node& node, size_t slot, const Shapes& shapes) {
          (any_input.contains(node.op_type) || (slot == 0 && first_input.contains(node.op_type)));
 }
 
-std::optional<int64_t> WindowStart(const Node& node, size_t slot, const Shapes& shapes) {
+std::optional<Expr> WindowStart(const Node& node, size_t slot, const Shapes& shapes) {
   if (!node.Input(0) || !node.Output(slot) || (slot > 0 && !node.Is("Split"))) return std::nullopt;
   if (slot == 0 && CopiesWholeInput(node, shapes)) return 0;
   if (!IsAnyOf(node, {"Slice", "Gather", "Transpose", "Split"})) return std::nullopt;
@@ -229,14 +238,13 @@ std::optional<int64_t> WindowStart(const Node& node, size_t slot, const Shapes& 
   return SplitStart(node, slot, *in, *out, shapes);
 }
 
-bool JoinsEndToEnd(const Node& node, const Shapes& shapes) {
+bool JoinsEndToEnd(const Node& node, const Shapes& shapes, int64_t symbols) {
   if (!node.Is("Concat") || !node.Output(0)) return false;
   const std::optional<Grid> out = Grid::Of(shapes[node.Output(0)]);
-  if (!out) return false;
-  const size_t axis = out->Axis(node.Int("axis", 1));
-  return out->extents.at(axis) * out->strides[axis] == *shapes[node.Output(0)].bytes &&
+  return out && IsDecided(shapes[node.Output(0)], symbols) &&
+         out->IsOutermost(out->Axis(node.Int("axis", 1))) &&
          std::ranges::all_of(node.inputs, [&](ValueId input) {
-           return input && shapes[input].bytes && shapes[input].IsExact();
+           return input && shapes[input].bytes && IsDecided(shapes[input], symbols);
          });
 }
 

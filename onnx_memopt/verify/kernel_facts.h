@@ -20,10 +20,11 @@ bool WrapsInputs(const Node& node);
 bool MayRunInPlace(const Node& node, size_t slot, const Shapes& shapes);
 
 // If the output in `slot` equals a run of the first input's bytes: where that run starts.
-std::optional<int64_t> WindowStart(const Node& node, size_t slot, const Shapes& shapes);
+std::optional<Expr> WindowStart(const Node& node, size_t slot, const Shapes& shapes);
 
-// Whether it is a Concat whose output is its inputs' bytes, end to end.
-bool JoinsEndToEnd(const Node& node, const Shapes& shapes);
+// Whether it is a Concat whose output is its inputs' bytes, end to end, with sizes that the first
+// `symbols` symbols decide.
+bool JoinsEndToEnd(const Node& node, const Shapes& shapes, int64_t symbols);
 
 bool HaveEqualCounts(const ValueShape& a, const ValueShape& b);
 

@@ -12,17 +12,30 @@
 namespace onnx_memopt::verify {
 namespace {
 
+// The place of each input in a Concat's output, if they lie end to end.
+std::vector<ByteRange> ConcatParts(const Node& node, const Shapes& shapes,
+                                   const Addresses& addresses, const ProvenParts* proven) {
+  if (proven != nullptr) {
+    const auto found = proven->of_concats.find(node.Output(0));
+    return found != proven->of_concats.end() ? found->second : std::vector<ByteRange>();
+  }
+  if (!JoinsEndToEnd(node, shapes, 0) || !addresses[node.Output(0)]) return {};
+  std::vector<ByteRange> parts;
+  int64_t at = addresses[node.Output(0)]->begin;
+  for (const ValueId input : node.inputs) parts.push_back({at, at += *shapes[input].bytes});
+  return parts;
+}
+
 std::vector<int64_t> Boundaries(const Model& model, const Shapes& shapes,
-                                const Addresses& addresses) {
+                                const Addresses& addresses, const ProvenParts* proven) {
   std::vector<int64_t> boundaries;
   boundaries.reserve(2 * addresses.size());
   for (const auto& range : addresses) {
     if (range) boundaries.insert(boundaries.end(), {range->begin, range->end});
   }
   for (const Node& node : model.nodes()) {
-    if (!JoinsEndToEnd(node, shapes) || !addresses[node.Output(0)]) continue;
-    int64_t at = addresses[node.Output(0)]->begin;
-    for (const ValueId input : node.inputs) boundaries.push_back(at += *shapes[input].bytes);
+    for (const ByteRange part : ConcatParts(node, shapes, addresses, proven))
+      boundaries.push_back(part.end);
   }
   return boundaries;
 }
@@ -55,20 +68,22 @@ std::multimap<size_t, ValueId> WrappedValues(const Model& model, const Shapes& s
 class Player {
  public:
   Player(const Model& model, const Shapes& shapes, const Plan& plan, const PlanIndex& index,
-         const Addresses& addresses)
+         const Addresses& addresses, const ProvenParts* proven)
       : model_(model),
         shapes_(shapes),
         plan_(plan),
         index_(index),
         addresses_(addresses),
-        log_(Boundaries(model, shapes, addresses)),
+        proven_(proven),
+        log_(Boundaries(model, shapes, addresses, proven)),
+        needs_(addresses.size()),
         made_at_(addresses.size()),
         inplace_ops_(plan.inplace_ops.begin(), plan.inplace_ops.end()),
         skipped_(model[kMainScope].nodes.size()) {
     for (const int32_t node : plan.skipped_nodes) skipped_[node] = true;
   }
 
-  void PlayModel() {
+  IdVector<ValueId, Need> PlayModel() && {
     std::vector<ValueId> given = model_[kMainScope].inputs;
     for (const StatePair& update : model_.training_updates()) {
       if (std::ranges::count(model_[kMainScope].inputs, update.current) == 0)
@@ -88,6 +103,7 @@ class Player {
       Fail<CheckFailed>("terms are added into {}, but no skipped Add or Sum joins them",
                         Quoted(model_[totals_.begin()->first].name));
     }
+    return std::move(needs_);
   }
 
  private:
@@ -101,13 +117,20 @@ class Player {
   ByteRange RangeOf(ValueId value) const { return *addresses_[value]; }
   bool IsIntact(ValueId value) const { return log_.LastWrite(RangeOf(value)) <= made_at_[value]; }
 
+  void NeedNow(ValueId value) {
+    if (needs_[value].first == 0) needs_[value].first = moment_;
+    needs_[value].last = moment_;
+  }
+
   void Write(ValueId value, ByteRange range) {
+    NeedNow(value);
     made_at_[value] = log_.Write(range);
     writers_.push_back(value);
   }
 
   void Read(ValueId value) {
     if (!IsPlanned(value)) return;
+    NeedNow(value);
     if (depth_ > 0) inner_reads_.push_back(value);
     if (!IsIntact(value)) FailAsOverwritten(value);
   }
@@ -123,6 +146,7 @@ class Player {
 
   void PlayScope(ScopeId id, std::span<const ValueId> given) {
     const Scope& scope = model_[id];
+    ++moment_;
     for (const ValueId input : given) {
       if (IsPlanned(input)) Write(input, RangeOf(input));
     }
@@ -138,11 +162,13 @@ class Player {
       }
     }
     current_ = scope.owner;
+    ++moment_;
     for (const ValueId output : scope.outputs) Read(output);
   }
 
   void PlayNode(NodeId id) {
     current_ = id;
+    ++moment_;
     const Node& node = model_[id];
     const bool skipped = node.scope == kMainScope && skipped_[node.index];
     if (skipped && (node.Is("Add") || node.Is("Sum"))) return FinishTotal(node);
@@ -163,10 +189,9 @@ class Player {
     if (log_.writes() == before) return;
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
       const ValueId input = node.inputs[slot];
-      if (IsPlanned(input) && ReadsBytes(node, slot) && !RunsInPlace(node, slot) &&
-          !IsIntact(input)) {
-        FailAsOverwritten(input);
-      }
+      if (!IsPlanned(input) || !ReadsBytes(node, slot)) continue;
+      NeedNow(input);
+      if (!RunsInPlace(node, slot) && !IsIntact(input)) FailAsOverwritten(input);
     }
     if (node.outputs.size() == 1 && node.bodies.empty()) return;
     for (const ValueId output : node.outputs) {
@@ -200,27 +225,29 @@ class Player {
     const ByteRange range = RangeOf(node.outputs[slot]);
     return IsPlanned(source) && RangeOf(source).begin <= range.begin &&
            range.end <= RangeOf(source).end && plan_.required.Has(Reuse::kView) &&
-           WindowStart(node, slot, shapes_) == range.begin - RangeOf(source).begin;
+           (proven_ != nullptr
+                ? proven_->windows.contains(node.outputs[slot])
+                : WindowStart(node, slot, shapes_) == Expr(range.begin - RangeOf(source).begin));
   }
 
   void MakeOutput(const Node& node, size_t slot, int32_t before) {
     const ValueId output = node.outputs[slot];
     if (!IsPlanned(output)) return;
     made_at_[output] = before;
+    NeedNow(output);
     if (index_[output]->reuse == Reuse::kAddto) return AddIntoTotal(node, output);
     if (IsView(node, slot)) return;
     if (index_[output]->reuse == Reuse::kView) {
       Fail<CheckFailed>("{} is marked as a view, but {} does not leave its bytes there",
                         Quoted(model_[output].name), model_.Describe(current_));
     }
-    if (slot > 0 || !plan_.required.Has(Reuse::kConcat) || !JoinsEndToEnd(node, shapes_)) {
+    const std::vector<ByteRange> parts = ConcatParts(node, shapes_, addresses_, proven_);
+    if (slot > 0 || !plan_.required.Has(Reuse::kConcat) || parts.empty()) {
       return Write(output, RangeOf(output));
     }
-    int64_t at = RangeOf(output).begin;
-    for (const ValueId input : node.inputs) {
-      const ByteRange part{at, at + *shapes_[input].bytes};
-      if (!IsPlanned(input) || RangeOf(input).begin != at) Write(output, part);
-      at = part.end;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const ValueId input = node.inputs[i];
+      if (!IsPlanned(input) || RangeOf(input).begin != parts[i].begin) Write(output, parts[i]);
     }
   }
 
@@ -253,6 +280,8 @@ class Player {
     }
     if (log_.LastWrite(RangeOf(sum)) != total->second.last_write) FailAsOverwritten(terms[0]);
     made_at_[sum] = log_.writes();
+    NeedNow(sum);
+    for (const ValueId term : terms) NeedNow(term);
     totals_.erase(total);
   }
 
@@ -261,7 +290,10 @@ class Player {
   const Plan& plan_;
   const PlanIndex& index_;
   const Addresses& addresses_;
+  const ProvenParts* proven_;
   WriteLog log_;
+  IdVector<ValueId, Need> needs_;
+  int32_t moment_ = 0;
   std::vector<ValueId> writers_;
   IdVector<ValueId, int32_t> made_at_;
   std::set<std::string_view> inplace_ops_;
@@ -274,9 +306,10 @@ class Player {
 
 }  // namespace
 
-void Replay(const Model& model, const Shapes& shapes, const Plan& plan, const PlanIndex& index,
-            const Addresses& addresses) {
-  Player(model, shapes, plan, index, addresses).PlayModel();
+IdVector<ValueId, Need> Replay(const Model& model, const Shapes& shapes, const Plan& plan,
+                               const PlanIndex& index, const Addresses& addresses,
+                               const ProvenParts* proven) {
+  return Player(model, shapes, plan, index, addresses, proven).PlayModel();
 }
 
 }  // namespace onnx_memopt::verify

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
+#include <vector>
 
 #include "onnx_memopt/shapes/shapes.h"
 #include "onnx_memopt/verify/plan_index.h"
@@ -10,10 +13,23 @@ namespace onnx_memopt::verify {
 
 using Addresses = IdVector<ValueId, std::optional<ByteRange>>;
 
+// For addresses that keep only the order of the real ones: what was proven of those.
+struct ProvenParts {
+  std::set<ValueId> windows;  // Each lies where its node's first input already holds its bytes.
+  std::map<ValueId, std::vector<ByteRange>> of_concats;  // By output: the place of each input.
+};
+
+// The first and last moment at which the replay needed a value's bytes.
+struct Need {
+  int32_t first = 0;
+  int32_t last = 0;
+};
+
 // Plays the model on one layout's addresses. It knows nothing of lifetimes or alias groups: it logs
 // each write, and requires at each read that no write has touched the value since it was made.
 // Throws CheckFailed.
-void Replay(const Model& model, const Shapes& shapes, const Plan& plan, const PlanIndex& index,
-            const Addresses& addresses);
+IdVector<ValueId, Need> Replay(const Model& model, const Shapes& shapes, const Plan& plan,
+                               const PlanIndex& index, const Addresses& addresses,
+                               const ProvenParts* proven = nullptr);
 
 }  // namespace onnx_memopt::verify

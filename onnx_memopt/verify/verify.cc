@@ -6,9 +6,11 @@
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/format/plan_json.h"
 #include "onnx_memopt/io/constants.h"
+#include "onnx_memopt/verify/copies.h"
 #include "onnx_memopt/verify/fingerprint.h"
 #include "onnx_memopt/verify/kernel_facts.h"
 #include "onnx_memopt/verify/plan_index.h"
+#include "onnx_memopt/verify/range_proof.h"
 #include "onnx_memopt/verify/replay.h"
 
 namespace onnx_memopt {
@@ -33,7 +35,7 @@ class EntryChecker {
                 "is neither planned nor listed as unplanned");
       }
     }
-    for (const Node& node : model_.nodes()) CheckCopies(node);
+    for (const auto [from, to] : verify::Copies(model_, shapes_)) RequireFit(from, to);
     for (const int32_t node : plan_.skipped_nodes) {
       if (node >= std::ssize(model_[kMainScope].nodes))
         Fail<CheckFailed>("skipped node {} does not exist", node);
@@ -77,6 +79,7 @@ class EntryChecker {
     const ValueShape& shape = shapes_[value];
     Require(model_[value].origin != Origin::kInitializer || model_[value].updated, tensor.name,
             "is a weight, and must stay out of the arena");
+    if (plan_.ranges && !shape.bytes) return;  // It may have a size at other bindings alone.
     Require(shape.bytes.has_value(), tensor.name, "is planned, but has no size that can be proven");
     if (tensor.bytes < *shape.bytes) {
       Fail<CheckFailed>("{} needs {} bytes, and the plan gives it {}", Quoted(tensor.name),
@@ -112,31 +115,11 @@ class EntryChecker {
   }
 
   void RequireFit(ValueId from, ValueId to) const {
-    if (!from || index_[to] == nullptr) return;
+    if (index_[to] == nullptr) return;
     const std::optional<int64_t> bytes = shapes_[from].bytes;
     if (bytes > index_[to]->bytes) {
       Fail<CheckFailed>("{} does not fit when it is copied into {}", Quoted(model_[from].name),
                         Quoted(model_[to].name));
-    }
-  }
-
-  // What a runtime copies into, around and out of a subgraph must fit.
-  void CheckCopies(const Node& node) const {
-    for (const ScopeId id : node.bodies) {
-      const Scope& body = model_[id];
-      if (!shapes_.may_run[id]) continue;
-      if (node.Is("If")) {
-        for (size_t i = 0; i < body.outputs.size(); ++i)
-          RequireFit(body.outputs[i], node.Output(i));
-      } else if (node.Is("Loop") || (node.Is("Scan") && node.opset >= 9)) {
-        const int64_t first = node.Is("Loop") ? 2 : 0;
-        const int64_t end = std::ssize(body.inputs) - node.Int("num_scan_inputs", 0);
-        for (int64_t i = first; i < end; ++i) {
-          RequireFit(node.Input(i), body.inputs.at(i));
-          RequireFit(body.outputs.at(i - first / 2), body.inputs[i]);
-          RequireFit(body.outputs[i - first / 2], node.Output(i - first));
-        }
-      }
     }
   }
 
@@ -164,6 +147,7 @@ void VerifyPlan(const Model& model, const Shapes& shapes, const Plan& plan) {
   const std::vector<int64_t> storage_starts = StorageStarts(plan);
   if (plan.arena_bytes > kMaxBytes) Fail<CheckFailed>("the arena is too large");
   EntryChecker(model, shapes, plan, index).CheckAll();
+  if (plan.ranges) return verify::ProveRanges(model, plan);
   verify::Addresses addresses(model.values().size());
   for (const bool in_arena : {true, false}) {
     for (const ValueId value : model.values().ids()) {

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "onnx_memopt/error.h"
+#include "onnx_memopt/format/plan.h"
+
+// From a plan's ranges and one binding to numbers. It needs no model.
+namespace onnx_memopt {
+
+// The value of each free dimension, in the order of Ranges::dims.
+using Point = std::vector<int64_t>;
+
+// For an expression that divides by zero, broadcasts sizes that disagree or passes kMaxRangedValue,
+// and for all that use it.
+inline constexpr int64_t kNoValue = INT64_MAX;
+
+std::vector<int64_t> EvaluateAll(std::span<const StoredExpression> expressions, const Point& point);
+
+bool Applies(std::span<const LayoutCondition> when, const Point& point,
+             std::span<const int64_t> values);
+
+struct Stacking {
+  std::vector<int64_t> block_offsets;
+  int64_t arena_bytes = 0;
+};
+
+// Puts each block as low as the relation lets it. Nothing if an address would be out of bounds.
+std::optional<Stacking> Stack(const RangedLayout& layout, std::span<const int64_t> values,
+                              int64_t alignment);
+
+struct Resolution {
+  const RangedLayout* layout = nullptr;
+  std::vector<int64_t> values;  // Of each expression.
+  Stacking stacking;
+};
+
+// The plan does not cover a binding, and the model may not be valid there.
+class BindingRefused : public Error {
+ public:
+  using Error::Error;
+};
+
+// The lowest of the layouts that apply. Throws BindingRefused.
+Resolution Resolve(const Ranges& ranges, int64_t alignment, const Point& point);
+
+// The same with a value for each free dimension by name. Any other that is given must agree with
+// the plan. Adds those that are not given to `dims`.
+Resolution Resolve(const Plan& plan, std::map<std::string, int64_t>& dims);
+
+// "batch=2, sequence=37".
+std::string ToString(const Ranges& ranges, const Point& point);
+
+}  // namespace onnx_memopt

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+
+#include "onnx_memopt/format/plan.h"
+#include "onnx_memopt/shapes/shapes.h"
+
+namespace onnx_memopt::verify {
+
+// The shapes and the stored expressions as they are where one layout's condition holds.
+struct LayoutFacts {
+  const Model& model;
+  const Shapes& shapes;
+  const Plan& plan;
+  std::span<const ValueId> value_of;  // For each of the plan's tensors.
+  std::span<const Expr> exprs;
+};
+
+// Inside a block, all starts and ends are proven to keep one order, so a replay on their ranks
+// stands for every binding. Between blocks, whatever is needed at one moment must be separated by
+// the below relation. Throws CheckFailed.
+void ProveLayout(const LayoutFacts& facts, const RangedLayout& layout);
+
+}  // namespace onnx_memopt::verify

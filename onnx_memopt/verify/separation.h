@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "onnx_memopt/format/ranges.h"
+#include "onnx_memopt/verify/replay.h"
+
+namespace onnx_memopt::verify {
+
+// A tensor that takes bytes.
+struct Occupant {
+  std::string_view name;
+  Need need;
+  int32_t span = 0;
+  int32_t storage = 0;
+};
+
+// Two occupants that are needed at one moment share both their block and their storage, or neither.
+// If neither, the below relation must lead from one's span to the other's. Throws CheckFailed.
+void RequireSeparated(const RangedLayout& layout, std::span<const Occupant> occupants);
+
+}  // namespace onnx_memopt::verify
