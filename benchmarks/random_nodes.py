@@ -1,5 +1,6 @@
 """Random single nodes with their inputs. Some are invalid, which a run finds out."""
 
+import math
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
@@ -87,6 +88,8 @@ def layout(rng: Random) -> RandomNode:
     axis = {"axis": rng.randint(-3, 2)}
     other = ones(*(rng.choice([dim, dim, 1, 0]) for dim in x.shape))
     operator = rng.choice(["Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "ReduceSum"])
+    if operator == "ReduceSum" and x.size == 0:
+        some %= 3  # ONNX Runtime skips an empty tensor's negative axes, against the spec.
     return rng.choice(
         [
             RandomNode(operator, [x, some]),
@@ -98,6 +101,34 @@ def layout(rng: Random) -> RandomNode:
             RandomNode("Pad", [x, ints(*(rng.randint(-1, 2) for _ in range(6)))]),
             RandomNode("TopK", [x, ints(rng.randint(0, 3))], axis, outputs=2),
             RandomNode("Einsum", [x, other], {"equation": "...ij,...kj"}),
+        ]
+    )
+
+
+def values(rng: Random) -> RandomNode:
+    """Operators on small integer tensors, whose results are worked out before the run."""
+
+    def numbers(low: int, high: int, *dims: int) -> Array:
+        return ints(*(rng.randint(low, high) for _ in range(math.prod(dims)))).reshape(dims)
+
+    rows, columns, axis = rng.randint(1, 3), rng.randint(1, 3), rng.randint(-2, 1)
+    x, vector, places = numbers(-9, 9, rows, columns), numbers(-9, 9, 3), numbers(-2, 1, 1, columns)
+    flags = {"exclusive": rng.randint(0, 1), "reverse": rng.randint(0, 1)}
+    reduction = rng.choice(["ReduceSum", "ReduceProd", "ReduceMin", "ReduceMax"])
+    binary = rng.choice(["Div", "Mod", "Mul", "Max", "Less", "BitwiseAnd", "BitwiseXor"])
+    return rng.choice(
+        [
+            RandomNode("CumSum", [x, np.array(axis)], flags),
+            RandomNode(reduction, [x, ints(axis)], {"keepdims": rng.randint(0, 1)}),
+            RandomNode(binary, [x, numbers(1, 5, columns) * rng.choice([1, -1])]),
+            RandomNode(rng.choice(["Gather", "GatherElements"]), [x, places], {"axis": axis}),
+            RandomNode("GatherND", [x, places]),
+            RandomNode("ScatterElements", [x, places, places * 7], {"axis": axis}),
+            RandomNode("ScatterND", [x, numbers(-2, 1, 1, 1), places]),
+            RandomNode("Pad", [vector, numbers(-1, 2, 2), np.array(7)]),
+            RandomNode("Compress", [vector, numbers(0, 1, rows).astype(bool)]),
+            RandomNode("Tile", [x, numbers(0, 2, 2)]),
+            RandomNode(rng.choice(["Transpose", "NonZero", "Sign"]), [x]),
         ]
     )
 
@@ -146,7 +177,8 @@ def fused(rng: Random) -> RandomNode:
     rows, ms = rng.randint(1, 5), "com.microsoft."
     x, image, gain = ones(2, rows, 16), ones(1, 2, rows + 2, 5), ones(16)
     scale, zero = np.array(0.5, np.float32), np.array(0, np.uint8)
-    q, ids = [image.astype(np.uint8), scale, zero], np.zeros((2, rows), np.int32)
+    q: list[Array] = [image.astype(np.uint8), scale, zero]
+    ids = np.zeros((2, rows), np.int32)
     matrix, last = np.ones((16, 3), np.uint8), {"channels_last": rng.randint(0, 1)}
     flags = {name: rng.randint(0, 1) for name in ("transA", "transB", "transBatchA", "transBatchB")}
     packed = {"K": 16, "N": 3, "block_size": 16}
@@ -199,4 +231,4 @@ def classical(rng: Random) -> RandomNode:
     )
 
 
-MAKERS = [pool, conv, slices, resize, ranges, layout, attention, fused, classical]
+MAKERS = [pool, conv, slices, resize, ranges, layout, values, attention, fused, classical]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+from numpy.typing import NDArray
 
 Inferred = dict[str, Any]
 SUB_BYTE_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2}
@@ -30,6 +31,16 @@ def byte_size(element_type: int, dims: list[int]) -> int:
     bits = SUB_BYTE_BITS.get(onnx.TensorProto.DataType.Name(element_type))
     bits = bits or 8 * onnx.helper.tensor_dtype_to_np_dtype(element_type).itemsize
     return (math.prod(dims) * bits + 7) // 8
+
+
+def elements_agree(inferred: Inferred, real: NDArray[Any]) -> bool:
+    if "elements" not in inferred:
+        return True
+    said, values = inferred["elements"], real.ravel().tolist()
+    return len(said) == len(values) and all(
+        isinstance(element, str) or element == value
+        for element, value in zip(said, values, strict=True)
+    )
 
 
 def verdict(inferred: Inferred, element_type: int, dims: list[int]) -> str:

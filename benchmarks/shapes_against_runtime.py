@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from random_nodes import MAKERS, Array, RandomNode
-from shape_dump import Refused, infer, verdict
+from shape_dump import Refused, elements_agree, infer, verdict
 
 
 def model_of(case: RandomNode, cut_axis: int | None) -> onnx.ModelProto:
@@ -87,7 +87,9 @@ def verdicts(program: Path, runtime: Runtime, case: RandomNode, rng: random.Rand
     said = []
     for index, result in enumerate(results):
         element_type = onnx.helper.np_dtype_to_tensor_dtype(result.dtype)
-        said.append(verdict(found[f"out{index}"], element_type, list(result.shape)))
+        inferred = found[f"out{index}"]
+        right = elements_agree(inferred, result)
+        said.append(verdict(inferred, element_type, list(result.shape)) if right else "WRONG")
         if said[-1] == "WRONG":
             print(case, found[f"out{index}"], result.dtype, result.shape, file=sys.stderr)
     return said

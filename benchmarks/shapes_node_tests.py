@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-from shape_dump import Refused, infer, verdict
+from shape_dump import Refused, elements_agree, infer, verdict
 
 MAX_WEIGHT_ELEMENTS = 16
 
@@ -51,10 +51,8 @@ def verdicts(program: Path, test: Path, as_weights: bool) -> Iterator[str]:
             continue
         expected = onnx.load_tensor(test / f"test_data_set_0/output_{index}.pb")
         inferred = found[output.name]
-        elements = inferred.get("elements", [])
         result = verdict(inferred, expected.data_type, list(expected.dims))
-        values = onnx.numpy_helper.to_array(expected).ravel().tolist() if elements else []
-        if any(not isinstance(e, str) and e != v for e, v in zip(elements, values, strict=True)):
+        if not elements_agree(inferred, onnx.numpy_helper.to_array(expected)):
             result = "WRONG"
         if result == "WRONG":
             print(test.name, inferred, expected.data_type, expected.dims, file=sys.stderr)

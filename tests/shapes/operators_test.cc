@@ -81,6 +81,10 @@ TEST(OperatorTest, CoversBothWhereTheSpecAndOnnxRuntimeDisagree) {
   EXPECT_EQ(Infer(pool, 19).Size("y"), "<= 8");
   EXPECT_EQ(Infer(pool, 22).Size("y"), "float[1, 1, 1]");
   ExpectSizes({
+      {"float[4,1] x", "",
+       "label, y = ai.onnx.ml.LinearClassifier<classlabels_ints = [0, 1, 2], intercepts = "
+       "[0.0]>(x)",
+       "<= 48"},
       // 10 * 0.7f is just under 7, and rounds to 7 as a float.
       {"float[10] x", "float[1] s = {0.7}", R"(y = Resize(x, "", s))", "<= 28"},
       {"", "float a = {0}, float b = {0.3}, float d = {0.1}", "y = Range(a, b, d)", "<= 16"},
@@ -100,6 +104,11 @@ TEST(OperatorTest, BoundsWhatDependsOnTheData) {
       {"float[1,4] x, int64[2] s", "", "y = Expand(x, s)", "unsized"},
       {"int64[1] n", "int64 most = {6}", R"(c = Clip(n, "", most)  y = ConstantOfShape(c))",
        "<= 24"},
+      {"bool[30] m", "", "c = Cast<to = 7>(m)  n = ReduceSum(c)  y = ConstantOfShape(n)", "<= 120"},
+      {"bool[30] m", "",
+       "c = Cast<to = 1>(m)  f = ReduceSum(c)  n = Cast<to = 7>(f)  y = ConstantOfShape(n)",
+       "<= 120"},
+      {"float[30] x", "", "n = ArgMax(x)  y = ConstantOfShape(n)", "<= 116"},
       {"float[9] x, int64[1] i", "int64[1] two = {2}", "j = Add(i, two)  y = Slice(x, i, j)",
        "<= 8"},
   });
@@ -124,7 +133,7 @@ TEST(OperatorTest, AnEmptyTargetDimensionCopiesTheInputs) {
 TEST(FoldingTest, FollowsShapeArithmetic) {
   const std::string_view weights =
       "int64[1] one = {1}, int64[1] minus = {-1}, int64[1] two = {2}, float[1] scale = {0.7}, "
-      "int64[2] order = {2, 0}";
+      "int64[2] order = {2, 0}, int64[1] zero = {0}, int64[2,1] tuples = {2, 0}";
   const std::pair<std::string_view, std::string_view> cases[] = {
       {"y = Gather(s, order)", "[10, 3]"},
       {"n = Neg(s)  y = Div(n, two)", "[-1, -2, -5]"},
@@ -132,6 +141,20 @@ TEST(FoldingTest, FollowsShapeArithmetic) {
       {"f = Cast<to = 1>(s)  m = Mul(f, scale)  c = Ceil(m)  y = Cast<to = 7>(c)", "[3, 4, 7]"},
       {"c = Concat<axis = 0>(minus, two)  e = Equal(c, minus)  y = Where(e, one, c)", "[1, 2]"},
       {"y = ReduceProd(s)", "[150]"},
+      {"f = Cast<to = 1>(s)  p = ReduceProd(f)  y = Cast<to = 7>(p)", "[150]"},
+      {"m = Add(s, tuples)  y = ReduceSum(m, one)", "[24, 18]"},
+      {"m = Add(s, tuples)  y = ReduceMax(m, zero)", "[5, 7, 12]"},
+      {"y = CumSum(s, zero)", "[3, 8, 18]"},
+      {"y = CumSum<exclusive = 1, reverse = 1>(s, zero)", "[15, 10, 0]"},
+      {"m = Add(s, tuples)  y = CumSum(m, zero)", "[5, 7, 12, 8, 12, 22]"},
+      {"y = GatherElements(s, order)", "[10, 3]"},
+      {"y = GatherND(s, tuples)", "[10, 3]"},
+      {"y = ScatterND(s, tuples, order)", "[0, 5, 2]"},
+      {"y = ScatterElements(s, minus, one)", "[3, 5, 1]"},
+      {R"(y = ScatterElements<reduction = "add">(s, minus, one))", "unknown"},
+      {"y = Pad(s, order, one)", "[1, 1, 3, 5, 10]"},
+      {"odd = BitwiseAnd(s, one)  keep = Cast<to = 9>(odd)  y = Compress(s, keep)", "[3, 5]"},
+      {R"(y = BitShift<direction = "RIGHT">(s, one))", "[1, 2, 5]"},
       {"y = Tile(s, two)", "[3, 5, 10, 3, 5, 10]"},
       {"p = Mul(s, s)  q = Mul(p, p)  y = Cast<to = 3>(q)", "unknown"},
   };

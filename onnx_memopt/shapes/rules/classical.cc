@@ -32,7 +32,8 @@ void TreeClassifier(Op& op) {
 void LinearClassifier(Op& op) {
   const int64_t classes = Classify(op);
   const int64_t rows = std::ssize(op.node.Floats("intercepts"));
-  op.Set(1, kFloat, {Examples(op), rows <= 1 ? classes : op.Either(rows, classes)});
+  const bool binary = rows == 1 && classes == 2;
+  op.Set(1, kFloat, {Examples(op), binary ? classes : op.Either(rows, classes)});
 }
 
 // Without probabilities, a support vector machine scores each pair of classes.

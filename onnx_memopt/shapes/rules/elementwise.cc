@@ -102,16 +102,18 @@ constexpr Rule kRules[] = {
     {"Acos Acosh Affine Asin Asinh Atan Atanh BitwiseNot Celu Cos Cosh CumProd Elu Erf Exp Gelu "
      "HardSigmoid HardSwish Hardmax ImageScaler InstanceNormalization GroupNormalization LRN "
      "LeakyRelu Log LogSoftmax LpNormalization MeanVarianceNormalization Mish ParametricSoftplus "
-     "ReverseSequence RotaryEmbedding Scale ScaledTanh Scatter ScatterElements ScatterND Selu "
+     "ReverseSequence RotaryEmbedding Scale ScaledTanh Selu "
      "Shrink Sigmoid Sin Sinh Softmax Softplus Softsign Swish Tan Tanh TensorScatter "
-     "ThresholdedRelu Trilu CumSum ml.Binarizer ml.Imputer ms.BiasAdd ms.BiasGelu ms.BiasSoftmax "
+     "ThresholdedRelu Trilu ml.Binarizer ml.Imputer ms.BiasAdd ms.BiasGelu ms.BiasSoftmax "
      "ms.FastGelu ms.Gelu ms.GroupNorm ms.Inverse ms.QLinearLeakyRelu ms.QLinearSigmoid "
      "ms.QLinearSoftmax ms.QuickGelu ms.RotaryEmbedding ms.Trilu",
      SameShape},
+    {"Scatter ScatterElements ScatterND", SameShape, FoldIndexedWrite},
+    {"CumSum", SameShape, FoldCumSum},
     {"IsInf IsNaN RegexFullMatch", Predicate},
     {"Add Div Max Min Mod Mul Pow Sub Sum And Or Xor", Arithmetic, FoldBinary},
-    {"BitShift BitwiseAnd BitwiseOr BitwiseXor Mean StringConcat ms.ComplexMul ms.ComplexMulConj",
-     Arithmetic},
+    {"BitShift BitwiseAnd BitwiseOr BitwiseXor", Arithmetic, FoldBinary},
+    {"Mean StringConcat ms.ComplexMul ms.ComplexMulConj", Arithmetic},
     {"Equal Greater GreaterOrEqual Less LessOrEqual", Comparison, FoldBinary},
     {"Where", BroadcastOf<0, 1, 2>, FoldWhere, 1},
     {"PRelu", PRelu},

@@ -28,6 +28,11 @@ bool Fits(const Expr& value, ElementType type) {
          (is.high <= may.high || (wide && is.high == Interval::kNoHigh));
 }
 
+int64_t ExactLimit(ElementType type) {
+  if (type == ElementType::kDouble) return int64_t{1} << 53;
+  return type == ElementType::kFloat ? 1 << 24 : 1 << 8;
+}
+
 Numbers StridesOf(DimSpan exact_dims) {
   const bool empty = std::ranges::find(exact_dims, Expr(0)) != exact_dims.end();
   Numbers strides(exact_dims.size(), empty ? 0 : 1);

@@ -15,6 +15,8 @@ bool Foldable(Op& op, size_t slot);
 // Whether no runtime value wraps around. Sizes without a bound are taken to fit 32 bits, as they
 // must for a model that casts them so to work at all.
 bool Fits(const Expr& value, ElementType type);
+// Every integer up to this is a value of the real type.
+int64_t ExactLimit(ElementType type);
 
 Numbers StridesOf(DimSpan exact_dims);
 // For each element of a tensor of shape `dims`, in order: `start` plus its indices times `strides`.
@@ -31,5 +33,11 @@ void FoldUnary(Op& op);
 void FoldBinary(Op& op);
 void FoldWhere(Op& op);
 void FoldClip(Op& op);
+// GatherElements and GatherND; ScatterElements and ScatterND.
+void FoldIndexedRead(Op& op);
+void FoldIndexedWrite(Op& op);
+void FoldCompress(Op& op);
+void FoldPad(Op& op);
+void FoldCumSum(Op& op);
 
 }  // namespace onnx_memopt

@@ -12,12 +12,6 @@ namespace {
 using MaybeInt = std::optional<Expr>;
 using MaybeReal = std::optional<Real>;
 
-// Every integer up to this is a value of the type.
-int64_t ExactLimit(ElementType type) {
-  if (type == ElementType::kDouble) return int64_t{1} << 53;
-  return type == ElementType::kFloat ? 1 << 24 : 1 << 8;
-}
-
 // Below the limit, rounding the quotient to the type never moves it onto or across an integer.
 MaybeReal Fraction(const Expr& numerator, int64_t denominator, ElementType type) {
   const Interval range = numerator.Range();
@@ -72,6 +66,18 @@ MaybeInt Power(const Expr& base, const Expr& exponent) {
   return power;
 }
 
+MaybeInt Bits(const Node& node, const Expr& a, const Expr& b) {
+  if (!b.IsNumber()) return std::nullopt;
+  if (node.op_type == "BitShift") {
+    if (b.Number() < 0 || b.Number() > 62) return std::nullopt;
+    const int64_t factor = int64_t{1} << b.Number();
+    return node.String("direction", "") == "LEFT" ? a * factor : FloorDiv(a, factor);
+  }
+  if (!a.IsNumber()) return std::nullopt;
+  if (node.op_type == "BitwiseAnd") return a.Number() & b.Number();
+  return node.op_type == "BitwiseOr" ? a.Number() | b.Number() : a.Number() ^ b.Number();
+}
+
 MaybeInt IntBinary(const Node& node, const Expr& a, const Expr& b) {
   const std::string_view name = node.op_type;
   if (name == "Add" || name == "Sum") return a + b;
@@ -87,6 +93,7 @@ MaybeInt IntBinary(const Node& node, const Expr& a, const Expr& b) {
   if (name == "LessOrEqual") return 1 - IsLess(b, a);
   if (name == "GreaterOrEqual") return 1 - IsLess(a, b);
   if (name == "Pow") return Power(a, b);
+  if (name.starts_with("Bit")) return Bits(node, a, b);
   if (name != "Mod" || b == 0) return std::nullopt;
   const MaybeInt quotient = node.Int("fmod", 0) != 0 ? TruncatedQuotient(a, b) : FloorDiv(a, b);
   return quotient ? MaybeInt(a - *quotient * b) : std::nullopt;

@@ -230,7 +230,7 @@ constexpr Rule kRules[] = {
     {"MelWeightMatrix", MelWeightMatrix},
     {"OneHot", OneHot, nullptr, 2},
     {"NonZero", NonZero, FoldNonZero},
-    {"Compress", Compress},
+    {"Compress", Compress, FoldCompress},
     {"Unique ms.Unique", Unique},
     {"TopK", TopK},
     {"NonMaxSuppression", NonMaxSuppression},

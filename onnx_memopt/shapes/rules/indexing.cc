@@ -280,10 +280,10 @@ constexpr Rule kRules[] = {
     {"Split", Split},
     {"Slice DynamicSlice", Slice},
     {"Gather", Gather, FoldGather},
-    {"GatherElements", GatherElements},
-    {"GatherND ms.GatherND", GatherNd},
+    {"GatherElements", GatherElements, FoldIndexedRead},
+    {"GatherND ms.GatherND", GatherNd, FoldIndexedRead},
     {"ms.GatherBlockQuantized", GatherBlockQuantized, nullptr, 2},
-    {"Pad ms.Pad", Pad},
+    {"Pad ms.Pad", Pad, FoldPad},
 };
 
 }  // namespace

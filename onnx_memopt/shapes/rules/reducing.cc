@@ -5,6 +5,7 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/shapes/rules/folding.h"
 #include "onnx_memopt/shapes/rules/rules.h"
+#include "onnx_memopt/shapes/sweep.h"
 
 namespace onnx_memopt {
 namespace {
@@ -44,12 +45,14 @@ void ReduceUnknownAxes(Op& op) {
   }
 }
 
-void Reduce(Op& op) {
-  const bool axes_are_input = op.Has(1) && op.node.domain.empty();
+std::optional<Numbers> ReducedAxes(Op& op) {
   const std::span<const int64_t> attribute = op.node.Ints("axes");
-  std::optional<Numbers> axes =
-      axes_are_input ? op.Ints(1) : Numbers(attribute.begin(), attribute.end());
-  if (!axes && op.In(1).dims && op.In(1).ElementCount() == 0) axes.emplace();
+  if (!op.Has(1) || !op.node.domain.empty()) return Numbers(attribute.begin(), attribute.end());
+  return op.In(1).dims && op.In(1).ElementCount() == 0 ? Numbers() : op.Ints(1);
+}
+
+void Reduce(Op& op) {
+  const std::optional<Numbers> axes = ReducedAxes(op);
   if (!axes) {
     ReduceUnknownAxes(op);
   } else if (axes->empty() && op.node.Int("noop_with_empty_axes", 0) != 0) {
@@ -61,34 +64,94 @@ void Reduce(Op& op) {
   }
 }
 
-// Only down to one element, which is how shapes are reduced.
-void FoldReduce(Op& op) {
-  if (op.Out().ElementCount() != 1 || !Foldable(op, 0) || op.In(0).ElementCount() == 0) return;
+// For each element of the input, the element of the output that it goes into.
+std::optional<Numbers> ReducedPlaces(Op& op) {
+  Dims kept = op.Shape(0);
+  if (op.Out().ElementCount() == 1) return Numbers(Product(kept).Number(), 0);
+  const std::optional<Numbers> axes = ReducedAxes(op);
+  if (!axes) return std::nullopt;
+  for (const int64_t axis : *axes) kept[Axis(axis, kept.size())] = 1;
+  return BroadcastPlaces(kept, op.Shape(0));
+}
+
+void FoldReduceInts(Op& op) {
+  const std::optional<Numbers> places = ReducedPlaces(op);
+  if (!places) return;
   const std::string_view name = op.node.op_type;
-  if (op.In(0).ElementCount() == 1) {
-    FoldCopy(op);
-  } else if (op.In(0).elements) {
-    Expr result = op.In(0).elements->front();
-    for (const Expr& next : std::span(*op.In(0).elements).subspan(1)) {
-      if (result.Complexity() > kMaxComplexity) return;
-      if (name == "ReduceSum") result = result + next;
-      if (name == "ReduceProd") result = result * next;
-      if (name == "ReduceMin") result = Min(result, next);
-      if (name == "ReduceMax") result = Max(result, next);
+  std::vector<Expr> results;
+  for (size_t i = 0; i < places->size(); ++i) {
+    const Expr& next = op.In(0).elements.value()[i];
+    if ((*places)[i] == std::ssize(results)) {
+      results.push_back(next);
+      continue;
     }
-    if (Fits(result, op.Type(0))) op.Out().elements = {result};
-  } else if (name == "ReduceMin" || name == "ReduceMax") {
-    const std::vector<Real>& reals = *op.In(0).reals;
-    const auto ordered = [](const Real& x) { return x.IsNumber() && !std::isnan(x.number); };
-    if (!std::ranges::all_of(reals, ordered)) return;
+    Expr& result = results[(*places)[i]];
+    if (name == "ReduceSum") result = result + next;
+    if (name == "ReduceProd") result = result * next;
+    if (name == "ReduceMin") result = Min(result, next);
+    if (name == "ReduceMax") result = Max(result, next);
+    if (result.Complexity() > kMaxComplexity || !Fits(result, op.Type(0))) return;
+  }
+  op.Out().elements = std::move(results);
+}
+
+// Only down to one element. Sums and products must be of whole numbers that never round, so that
+// their order does not matter.
+void FoldReduceReals(Op& op) {
+  const std::vector<Real>& reals = *op.In(0).reals;
+  const auto ordered = [](const Real& x) { return x.IsNumber() && !std::isnan(x.number); };
+  if (op.Out().ElementCount() != 1 || !std::ranges::all_of(reals, ordered)) return;
+  const std::string_view name = op.node.op_type;
+  if (name == "ReduceMin" || name == "ReduceMax") {
     const auto [least, most] = std::ranges::minmax(reals, {}, &Real::number);
     SetReals(op.Out(), {name == "ReduceMin" ? least : most});
+    return;
+  }
+  double result = name == "ReduceSum" ? 0 : 1;
+  for (const Real& x : reals) {
+    if (x.number < 1 || x.number != std::floor(x.number)) return;
+    result = name == "ReduceSum" ? result + x.number : result * x.number;
+  }
+  if (result < static_cast<double>(ExactLimit(op.Type(0)))) SetReals(op.Out(), {{result}});
+}
+
+// A sum of flags that were cast to numbers is a count of them.
+void FoldCount(Op& op) {
+  const Model& model = op.sweep.model();
+  const NodeId source = model[op.node.inputs[0]].producer;
+  if (!op.node.Is("ReduceSum") || op.Out().ElementCount() != 1 || !op.In(0).dims || !source ||
+      !model[source].Is("Cast") || !model[source].Input(0) ||
+      op.sweep[model[source].inputs[0]].type != kBool) {
+    return;
+  }
+  const Expr count = op.Unknown(op.In(0).ElementCount());
+  if (IsInteger(op.Type(0))) {
+    if (Fits(count, op.Type(0))) op.Out().elements = {count};
+  } else if (count.Range().high < ExactLimit(op.Type(0))) {
+    SetReals(op.Out(),
+             {count.IsNumber() ? Real{static_cast<double>(count.Number())} : Real{0, count, 1}});
+  }
+}
+
+void FoldReduce(Op& op) {
+  if (!Foldable(op, 0)) {
+    FoldCount(op);
+  } else if (op.In(0).ElementCount() == 1) {
+    FoldCopy(op);
+  } else if (op.In(0).ElementCount() != 0) {
+    op.In(0).elements ? FoldReduceInts(op) : FoldReduceReals(op);
   }
 }
 
 void ArgReduce(Op& op) {
   op.Out().type = kInt64;
   op.Set(Reduced(op, op.Shape(0), Numbers{op.node.Int("axis", 0)}));
+}
+
+void FoldArgReduce(Op& op) {
+  const Dims& dims = op.Shape(0);
+  if (op.Out().ElementCount() != 1 || dims.empty()) return;
+  op.Out().elements = {op.Unknown(Max(dims[Axis(op.node.Int("axis", 0), dims.size())] - 1, 0))};
 }
 
 void ReduceSumInteger(Op& op) {
@@ -227,7 +290,7 @@ constexpr Rule kRules[] = {
      "ms.QLinearReduceMean",
      Reduce},
     {"ms.ReduceSumInteger", ReduceSumInteger},
-    {"ArgMax ArgMin", ArgReduce},
+    {"ArgMax ArgMin", ArgReduce, FoldArgReduce},
     {"MatMul ms.DynamicQuantizeMatMul ms.GemmFastGelu", MatMul<1>},
     {"MatMulInteger ms.MatMulInteger16", MatMulInteger},
     {"ms.MatMulIntegerToFloat", MatMul<1>, nullptr, 2},
