@@ -12,7 +12,7 @@ async def create(description: Path, prefix: Path) -> None:
     wanted = yaml.safe_load(description.read_text())
     records = await rattler.solve(
         [channel for channel in wanted["channels"] if channel != "nodefaults"],
-        wanted["dependencies"],
+        [rattler.MatchSpec(spec, strict=False) for spec in wanted["dependencies"]],
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, prefix, execute_link_scripts=True, show_progress=False)
