@@ -6,6 +6,7 @@ Our times are of the whole process, with reading, checking and writing. The peer
 
 import argparse
 import csv
+import itertools
 import json
 import multiprocessing
 import os
@@ -14,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,59 @@ def training_rows(count: int) -> list[Row]:
     return rows
 
 
+def cut_rows(generator: random.Random, height: int, wheel_share: float) -> list[Row]:
+    """A rectangle cut again and again: in two, or into a wheel of five."""
+    rows = [(0, 1024, height)]
+    while len(rows) < 320:
+        weights = [((upper - lower) * size) ** 0.6 for lower, upper, size in rows]
+        index = generator.choices(range(len(rows)), weights)[0]
+        lower, upper, size = rows[index]
+        if min(upper - lower, size) < 3:
+            continue
+        early, late = sorted(generator.sample(range(lower + 1, upper), 2))
+        low, high = sorted(generator.sample(range(1, size), 2))
+        if generator.random() < wheel_share:
+            parts = [(early, late, high - low), (lower, late, low), (late, upper, high)]
+            parts += [(early, upper, size - high), (lower, early, size - low)]
+        else:
+            time_cut = generator.choice([early, late])
+            size_cut = generator.choice([low, high])
+            chain = [(lower, time_cut, size), (time_cut, upper, size)]
+            stack = [(lower, upper, size_cut), (lower, upper, size - size_cut)]
+            parts = generator.choice([chain, stack])
+        rows[index : index + 1] = parts
+    return rows
+
+
+def churn_rows(generator: random.Random, height: int) -> list[Row]:
+    """A full arena in which, at each time, a few neighbours end and their bytes are cut anew."""
+
+    def divide(size: int, count: int) -> list[int]:
+        cuts = sorted(generator.sample(range(1, size), min(count, size) - 1))
+        return [top - bottom for bottom, top in itertools.pairwise([0, *cuts, size])]
+
+    times, width = 150, 20
+    live = [(0, size) for size in divide(height, width)]
+    rows = []
+    for now in range(1, times):
+        count = generator.randint(1, 3)
+        start = generator.randrange(len(live) - count + 1)
+        ended = live[start : start + count]
+        rows += [(lower, now, size) for lower, size in ended]
+        pieces = generator.randint(1 if len(live) >= width else 2, 3)
+        freed = sum(size for _, size in ended)
+        live[start : start + count] = [(now, size) for size in divide(freed, pieces)]
+    return rows + [(lower, times, size) for lower, size in live]
+
+
+# Each fills an arena of the given height without a gap.
+JIGSAWS: dict[str, Callable[[random.Random, int], list[Row]]] = {
+    "straight": lambda generator, height: cut_rows(generator, height, 0),
+    "wheels": lambda generator, height: cut_rows(generator, height, 0.3),
+    "churn": churn_rows,
+}
+
+
 class Bench:
     def __init__(self, arguments: argparse.Namespace, scratch: Path) -> None:
         self.arguments = arguments
@@ -143,6 +197,21 @@ class Bench:
                 f"({peer.megabytes / ours.megabytes:.1f}x)"
             )
 
+    def jigsaws(self, count: int) -> None:
+        height = 1024
+        for (name, make), missing in itertools.product(JIGSAWS.items(), (0, 0.05)):
+            runs = []
+            for seed in range(count):
+                generator = random.Random(seed)
+                rows = [row for row in make(generator, height) if generator.random() >= missing]
+                generator.shuffle(rows)
+                runs.append(self.ours(self.generated("jigsaw.csv", rows), "--timeout", "3"))
+            print(
+                f"{name:<9} {missing:.0%} missing: {sum(run.arena <= height for run in runs)} of "
+                f"{count} fit, worst {max(run.arena for run in runs) / height - 1:+.1%}, "
+                f"{sum(run.seconds for run in runs):.2f} s in all"
+            )
+
     def training(self, count: int) -> None:
         run = self.ours(self.generated("training.csv", training_rows(count)))
         over = run.arena / run.report["live_peak"] - 1
@@ -156,6 +225,7 @@ def main() -> None:
     parser.add_argument("--capacity", type=int, default=1048576)
     parser.add_argument("--minimise", type=Path, help="a folder to pack for 3 s beside supermalloc")
     parser.add_argument("--compare", type=Path, help="a folder to pack beside omni")
+    parser.add_argument("--jigsaws", type=int, help="how many of each kind to pack for 3 s")
     parser.add_argument("--training", type=int, nargs="+", default=[], help="sizes to generate")
     parser.add_argument("--scramble", type=int, help="mirror time, and shuffle rows with this seed")
     parser.add_argument("--peer-python", default=sys.executable, help="a Python with omnimalloc")
@@ -169,6 +239,8 @@ def main() -> None:
                 bench.minimise(arguments.minimise)
             if arguments.compare:
                 bench.compare(arguments.compare)
+            if arguments.jigsaws:
+                bench.jigsaws(arguments.jigsaws)
             for count in arguments.training:
                 bench.training(count)
 

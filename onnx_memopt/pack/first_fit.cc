@@ -1,6 +1,8 @@
 #include "onnx_memopt/pack/first_fit.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <boost/dynamic_bitset.hpp>
 #include <utility>
 
@@ -12,6 +14,21 @@ namespace {
 
 constexpr int64_t kSlowStepsPerItem = 200;
 constexpr int64_t kStepsOfGrace = 10'000'000;
+constexpr int64_t kHopelesslySlow = 4;
+
+// Where the last item of about the same height and length went. The gaps below were too small then.
+class LastBases {
+ public:
+  int64_t& Like(const Instance& instance, const Item& item) {
+    const Span span = instance.SpanOf(item);
+    const bool group = item.end_piece - item.first_piece > 1;
+    return bases_[group ? 1 : 0][std::bit_width<uint32_t>(span.end - span.first) / 4]
+                 [std::bit_width<uint64_t>(item.height)];
+  }
+
+ private:
+  std::array<std::array<std::array<int64_t, 64>, 8>, 2> bases_{};
+};
 
 // Puts the pieces at the lowest base from `base` up that suits them all, and returns it.
 int64_t Place(std::span<const Piece> pieces, int64_t base, int64_t alignment, FreeSpace& space) {
@@ -70,13 +87,13 @@ std::vector<int64_t> PlaceItems(const Problem& problem, const Translation& trans
                                 std::span<const int32_t> order) {
   int64_t steps = 0;
   return BufferOffsets(problem, translation,
-                       FirstFit(translation.instance, order, WhenSlow::kGoOn, steps));
+                       FirstFit(translation.instance, order, std::nullopt, steps));
 }
 
 }  // namespace
 
-Packing FirstFit(const Instance& instance, std::span<const int32_t> order, WhenSlow when_slow,
-                 int64_t& steps) {
+Packing FirstFit(const Instance& instance, std::span<const int32_t> order,
+                 std::optional<int64_t> to_beat, int64_t& steps) {
   FreeSpace space(instance.sections);
   Packing packing{std::vector<int64_t>(instance.items.size()), 0};
   const auto place = [&](size_t index, int64_t from) {
@@ -92,18 +109,24 @@ Packing FirstFit(const Instance& instance, std::span<const int32_t> order, WhenS
     }
   }
   const std::vector<int32_t> turns = InLocalRuns(instance, order);
+  LastBases last_bases;
   for (size_t turn = 0; turn < turns.size(); ++turn) {
     if (turn + 8 < turns.size()) {
       __builtin_prefetch(&instance.items[turns[turn + 8]]);
       __builtin_prefetch(instance.pieces.data() + instance.items[turns[turn + 4]].first_piece);
     }
     const int32_t index = turns[turn];
-    if (!instance.items[index].fixed()) place(index, 0);
-    if (when_slow == WhenSlow::kGiveUp &&
-        space.steps() > kStepsOfGrace + kSlowStepsPerItem * turn) {
+    const Item& item = instance.items[index];
+    if (item.fixed()) continue;
+    const int64_t allowed = kStepsOfGrace + kSlowStepsPerItem * static_cast<int64_t>(turn);
+    const bool slow = to_beat && space.steps() > allowed;
+    if (slow && to_beat != kNeverGiveUp &&
+        (packing.height >= *to_beat || space.steps() > kHopelesslySlow * allowed)) {
       packing = {};
       break;
     }
+    int64_t& last_base = last_bases.Like(instance, item);
+    last_base = place(index, slow ? RoundUp(last_base, item.alignment) : 0);
   }
   steps += space.steps();
   return packing;

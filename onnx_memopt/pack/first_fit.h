@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,11 +21,15 @@ std::vector<int64_t> PlaceInOrder(const Problem& problem, std::span<const int32_
 // Items by falling height, ties by index.
 std::vector<int32_t> LargestFirst(const Instance& instance);
 
-// Some orders leave so many small gaps that each piece has thousands to pass over.
-enum class WhenSlow { kGoOn, kGiveUp };
+// Heights to beat.
+inline constexpr int64_t kGiveUpWhenSlow = 0;
+inline constexpr int64_t kNeverGiveUp = kMaxHeight + 1;
 
 // First fit of items, adding its work to `steps`. Throws Error if fixed items overlap.
-Packing FirstFit(const Instance& instance, std::span<const int32_t> order, WhenSlow when_slow,
-                 int64_t& steps);
+//
+// Some orders leave so many small gaps that each piece has thousands to pass over. Given a height
+// `to_beat`, a fit that has become slow passes some gaps by, and finds nothing if that ends badly.
+Packing FirstFit(const Instance& instance, std::span<const int32_t> order,
+                 std::optional<int64_t> to_beat, int64_t& steps);
 
 }  // namespace onnx_memopt::pack

@@ -143,7 +143,7 @@ class OrderLane final : public GreedyLane {
     std::vector<int32_t> order(scores_.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(), [&](int32_t item) { return scores_[item]; });
-    return FirstFit(workshop_.instance, order, WhenSlow::kGiveUp, steps);
+    return FirstFit(workshop_.instance, order, kGiveUpWhenSlow, steps);
   }
 
   void Learn(const Packing& packing, int64_t too_high) override {

@@ -212,7 +212,7 @@ Packing SkylinePacker::Pack(std::span<const uint32_t> urgency, int64_t goal, int
   std::vector<int32_t> order(instance_.items.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](int32_t item) { return boxes.bases[item]; });
-  Packing fitted = FirstFit(instance_, order, WhenSlow::kGiveUp, steps);
+  Packing fitted = FirstFit(instance_, order, has_fixed_ ? kNeverGiveUp : boxes.height, steps);
   return has_fixed_ || fitted.height < boxes.height ? std::move(fitted) : std::move(boxes);
 }
 

@@ -61,8 +61,8 @@ class Solver {
     const SkylinePacker skyline(instance_);
     Merge({skyline.Pack(FirstUrgency(instance_, loads_), standing_.goal, pass_steps_)});
     if (standing_.best.height <= standing_.goal) return std::move(standing_);
-    const WhenSlow when_slow = standing_.best.found() ? WhenSlow::kGiveUp : WhenSlow::kGoOn;
-    Merge({FirstFit(instance_, LargestFirst(instance_), when_slow, pass_steps_)});
+    const int64_t to_beat = standing_.best.found() ? kGiveUpWhenSlow : kNeverGiveUp;
+    Merge({FirstFit(instance_, LargestFirst(instance_), to_beat, pass_steps_)});
     if (!standing_.best.found()) throw Overflow();
     if (budget <= 0 || Settled({})) return std::move(standing_);
 

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <charconv>
 #include <optional>
+#include <regex>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -48,6 +49,29 @@ std::string WithoutFormatting(std::string text, char separator) {
   return digits;
 }
 
+// "1.048576E+06" is 1048576, but "1.05E+06" has lost digits, and is left alone.
+std::string WithoutExponent(std::string text) {
+  static const std::regex kScientific(R"((-?\d)\.?(\d{0,30})[eE]\+?(\d{1,2}))");
+  std::smatch parts;
+  if (!std::regex_match(text, parts, kScientific)) return text;
+  const std::string decimals = parts[2];
+  const size_t exponent = std::stoul(parts[3]);
+  if (decimals.size() < exponent ||
+      decimals.find_first_not_of('0', exponent) != std::string::npos) {
+    return text;
+  }
+  return parts.str(1) + decimals.substr(0, exponent);
+}
+
+std::string LowerCase(std::string text) {
+  for (char& letter : text) letter = std::tolower(static_cast<unsigned char>(letter));
+  return text;
+}
+
+bool IsColumnName(const std::string& cell) {
+  return std::ranges::count(kColumnNames, LowerCase(cell)) > 0;
+}
+
 std::optional<int64_t> ParseInteger(std::string_view text) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
@@ -71,13 +95,21 @@ class TableParser {
     Fail("line {}: {}", reader_.line(), why);
   }
 
+  // A row with too few cells to be a buffer may be a title.
+  void FindHeader() {
+    do {
+      if (!reader_.NextRow(cells_)) Fail("it is empty or has no header: id,lower,upper,size");
+      if (std::ranges::any_of(cells_, IsColumnName)) return;
+    } while (cells_.size() <= 2);
+    FailRow("the header must come first: id,lower,upper,size");
+  }
+
   void ReadHeader() {
-    if (!reader_.NextRow(cells_)) Fail("it is empty; the first line must be id,lower,upper,size");
+    FindHeader();
     for (size_t position = 0; position < cells_.size(); ++position) {
-      std::string name = cells_[position];
+      const std::string name = LowerCase(cells_[position]);
       named_.push_back(!name.empty());
       if (name.empty()) continue;
-      for (char& letter : name) letter = std::tolower(static_cast<unsigned char>(letter));
       const size_t column = std::ranges::find(kColumnNames, name) - kColumnNames.begin();
       if (column == kColumns) {
         const std::vector<std::string> known(kColumnNames.begin(), kColumnNames.end());
@@ -105,6 +137,7 @@ class TableParser {
     if (cell.empty()) FailRow(Format("{} is missing", name));
     std::optional<int64_t> value = ParseInteger(cell);
     if (!value) value = ParseInteger(WithoutFormatting(std::string(cell), reader_.separator()));
+    if (!value) value = ParseInteger(WithoutExponent(std::string(cell)));
     if (!value) {
       FailRow(Format("{} is {}, not a 64-bit whole number in plain digits", name, Excerpt(cell)));
     }
@@ -156,6 +189,22 @@ void CheckIds(const Table& table) {
   }
 }
 
+// A spreadsheet's row of sums would pass for a buffer, and could double the arena.
+void RefuseRowOfTotals(const Table& table) {
+  const std::span<const Buffer> buffers = table.problem.buffers;
+  if (buffers.size() < 3) return;
+  const std::string id = LowerCase(table.ids.back());
+  if (id != "sum" && id != "total" && id != "totals" && id != "grand total") return;
+  int64_t rest = buffers.back().size;
+  for (const Buffer& buffer : buffers.first(buffers.size() - 1)) {
+    rest -= buffer.size;
+    if (rest < 0) return;
+  }
+  if (rest > 0) return;
+  Fail("line {}: {} is the sum of the other rows; delete it, or rename it if it is a buffer",
+       table.lines.back(), Excerpt(table.ids.back()));
+}
+
 void CheckFixedBuffers(const Table& table) {
   Problem fixed;
   std::vector<int64_t> offsets;
@@ -190,6 +239,7 @@ Table ReadTable(const std::filesystem::path& path) {
   try {
     Table table = TableParser(std::move(bytes)).Parse();
     CheckIds(table);
+    RefuseRowOfTotals(table);
     CheckFixedBuffers(table);
     return table;
   } catch (const Error& error) {

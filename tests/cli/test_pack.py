@@ -134,6 +134,8 @@ SPREADSHEETS = {
     "spaces and capitals": CLEAN.replace(",", " , ").replace("id", "ID").replace("size", "Size"),
     "empty rows and columns": "\n" + CLEAN.replace("\n", ",,\n,,,,,\n"),
     "number formats": CLEAN.replace("8192", '"8,192.00"').replace("1024", "1024.0"),
+    "exact exponents": CLEAN.replace("8192", "8.192E+03").replace("1024", "1.02400000e+03"),
+    "title": "Buffers\nSaved:,today\n\n" + CLEAN,
     "decimal commas": CLEAN.replace(",", ";").replace("1024", "1024,00"),
     "columns moved": "size,upper,id,lower\n8192,2,a,0\n1024,3,b,1\n8192,4,c,2\n",
 }
@@ -161,6 +163,9 @@ def test_keeps_ids_as_they_are(pack, tmp_path):
         ("id,lower,upper,size,gaps\n", "column 'gaps' cannot be honoured"),
         ("id,lower,upper,size,alignmnet\n", "did you mean 'alignment'"),
         ("id,lower,upper,size,Size\n", "two columns named 'size'"),
+        ("a,0,1,1\n" + CLEAN, "line 1: the header must come first"),
+        (CLEAN + "Total,3,9,17408\n", "line 5: 'Total' is the sum of the other rows"),
+        (CLEAN + "d,0,1,1.25E+01\n", "line 5: size is '1.25E+01'"),
         (CLEAN + "d,0,1\n", "line 5: size is missing"),
         (CLEAN + ",0,1,1\n", "line 5: id is missing"),
         (CLEAN + "d,0,1,1,024\n", "line 5: '024' is in a column without a name"),

@@ -17,7 +17,7 @@ size_t CountBlocks(const Problem& problem, const Boldness& boldness = {}) {
   const Blocks blocks(translation.instance, boldness, steps);
   const Instance& instance = blocks.instance();
   const Packing packing =
-      blocks.Unpack(FirstFit(instance, LargestFirst(instance), WhenSlow::kGoOn, steps));
+      blocks.Unpack(FirstFit(instance, LargestFirst(instance), std::nullopt, steps));
   const std::optional<Fault> fault =
       FindFault(problem, BufferOffsets(problem, translation, packing), packing.height);
   EXPECT_FALSE(fault) << "buffer " << fault->buffer << " " << fault->what;

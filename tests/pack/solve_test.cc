@@ -129,6 +129,27 @@ TEST(Solve, PutsJigsawsTogetherThoughPiecesAreMissing) {
   }
 }
 
+// Each layer splits a buffer in three and keeps one part, so its bounding box is mostly empty.
+TEST(Solve, FillsTheGapsInGroupsEvenWhereThereAreTooManyToTry) {
+  constexpr int32_t kLayers = 2000;
+  std::mt19937 random(1);
+  Problem problem;
+  for (int32_t layer = 0; layer < kLayers; ++layer) {
+    const int64_t size = int64_t{1000} << 2 * (random() % 3);
+    const int64_t time = int64_t{8} * layer;
+    const int64_t backward = int64_t{20} * kLayers - time;
+    const int64_t kept = random() % 3;
+    for (int64_t part = 0; part < 3; ++part) {
+      problem.buffers.push_back(
+          {time, part == kept ? backward : time + 3, size, 1, std::nullopt, layer, part * size});
+      problem.buffers.push_back({time + part, part > 0 ? backward : time + 4, size, 1 + part});
+    }
+  }
+  const Solution solution = Solve(problem, {.effort = 0});
+  ExpectValid(problem, solution);
+  EXPECT_LT(solution.height, solution.lower_bound * 11 / 10);
+}
+
 TEST(Solve, ImprovesOnItsFirstAnswerEquallyWithAnyThreadCount) {
   for (uint32_t seed = 0; seed < 3; ++seed) {
     const Problem problem = RandomProblem(seed, {100, 40, 1000, seed > 0, seed == 1, seed == 2});
