@@ -141,8 +141,8 @@ bool IsRandom(const Node& node, const Shapes& shapes) {
   if (node.Is("Dropout")) {
     return node.opset < 7 ? node.Int("is_test", 0) == 0 : !IsZeros(Parameter(node, 2, "", shapes));
   }
-  return node.domain.empty() &&
-         (node.op_type.starts_with("Random") || IsAnyOf(node, {"Bernoulli", "Multinomial"}));
+  return node.domain.empty() && IsAnyOf(node, {"RandomNormal", "RandomNormalLike", "RandomUniform",
+                                               "RandomUniformLike", "Bernoulli", "Multinomial"});
 }
 
 bool WrapsInputs(const Node& node) {

@@ -1,5 +1,5 @@
 // Any bytes are refused with an Error, or load. What loads and plans must pass the verifier, both
-// at once and after it is saved and loaded again.
+// at once and after it is saved and loaded again. A plan that it already holds may fail.
 #include <optional>
 
 #include "onnx_memopt/error.h"
@@ -10,12 +10,21 @@
 
 namespace onnx_memopt::fuzz {
 
+static void OpenIfSound(const Model& model) {
+  try {
+    OpenPlan(model);
+  } catch (const Error&) {
+    return;
+  }
+}
+
 void TestOneInput(std::string_view bytes) {
   const std::filesystem::path path = "no-such-folder/model.onnx";
   std::optional<Model> model;
   PlanResult result;
   try {
     model = ParseModel(bytes, path);
+    if (model->Metadata(kPlanKey)) OpenIfSound(*model);
     result = MakePlan(*model, {.effort = 0});
     EmbedPlan(*model, result);
   } catch (const CheckFailed&) {

@@ -40,7 +40,7 @@ def models():
                 yield onnx.parser.parse_model(whole).SerializeToString()
 
 
-def plans():
+def planned_models():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         for model in models():
@@ -48,8 +48,17 @@ def plans():
                 path.write_bytes(model)
                 command = [ROOT / "build/bin/onnx-memopt", "plan", path, "-o", path, *flags]
                 if subprocess.run(command, capture_output=True).returncode == 0:
-                    planned = onnx.load(path, load_external_data=False)
-                    yield planned.metadata_props[-1].value.encode()
+                    yield path.read_bytes()
+
+
+def plans():
+    for model in planned_models():
+        yield onnx.load_model_from_string(model).metadata_props[-1].value.encode()
+
+
+def models_with_and_without_plans():
+    yield from models()
+    yield from planned_models()
 
 
 def tables():
@@ -60,6 +69,6 @@ def tables():
 
 if __name__ == "__main__":
     target, folder = sys.argv[1:]
-    for seed in {"loader": models, "plan": plans, "csv": tables}[target]():
+    for seed in {"loader": models_with_and_without_plans, "plan": plans, "csv": tables}[target]():
         if len(seed) <= MOST_BYTES:
             (Path(folder) / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
