@@ -1,5 +1,6 @@
 #include "onnx_memopt/report/html.h"
 
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "onnx_memopt/report/html_advice.h"
@@ -47,6 +48,20 @@ TensorList ListTensors(const Model& model, const PlanResult& result) {
   return list;
 }
 
+// A kernel's scratch is drawn as a tensor that lives for its node alone.
+void ListScratch(const Model& model, const PlanResult& result, Json& rows) {
+  if (result.plan.scratch.empty()) return;
+  std::map<std::string, ScopeId> scopes;
+  for (const ScopeId scope : model.scopes().ids()) scopes[model.ScopePath(scope)] = scope;
+  for (const PlannedScratch& scratch : result.plan.scratch) {
+    const NodeId node = model[scopes.at(scratch.scope)].nodes.at(scratch.node);
+    const StepRange life = (*result.liveness)[node];
+    rows.push_back(Json::array({"scratch of " + model.Describe(node), scratch.scope, life.begin,
+                                life.end, scratch.offset, scratch.bytes, scratch.storage, "",
+                                Json(), false, "scratch", "", "", life.begin}));
+  }
+}
+
 // DescribeStep searches the scopes, which would be quadratic in a model of many subgraphs.
 std::vector<std::string> DescribeSteps(const Model& model, const Liveness& liveness) {
   std::vector<std::string> steps(liveness.steps());
@@ -65,6 +80,7 @@ Json PageData(const Model& model, const PlanResult& result) {
   const Plan& plan = result.plan;
   const Summary summary = Summarize(model, result);
   TensorList tensors = ListTensors(model, result);
+  ListScratch(model, result, tensors.rows);
   Json data = {{"model", model.path().filename().string()},
                {"nodes", model.nodes().size()},
                {"strategy", plan.strategy},
@@ -79,6 +95,9 @@ Json PageData(const Model& model, const PlanResult& result) {
                {"steps", DescribeSteps(model, *result.liveness)},
                {"dims", plan.dims},
                {"tensors", std::move(tensors.rows)},
+               {"target", plan.target_name},
+               {"ranged", plan.ranges.has_value()},
+               {"memories", Json::array()},
                {"advice", Json::array()},
                {"unplanned", Json::array()}};
   for (const Advice& advice : Advise(model, result, summary)) {
@@ -90,6 +109,10 @@ Json PageData(const Model& model, const PlanResult& result) {
                               {"command", advice.command},
                               {"bytes", advice.bytes_at_stake},
                               {"tensors", about}});
+  }
+  for (const PlannedMemory& memory : plan.memories) {
+    data["memories"].push_back(
+        {{"name", memory.name}, {"base", memory.base}, {"bytes", memory.bytes}});
   }
   for (const UnplannedValue& value : plan.unplanned) {
     data["unplanned"].push_back({{"name", value.name}, {"reason", value.reason}});

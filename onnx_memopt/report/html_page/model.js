@@ -13,6 +13,7 @@ const ROLES = {
   view: 'view',
   concat: 'placed in a Concat',
   addto: 'added into',
+  scratch: "a kernel's scratch",
 };
 
 const tensors = plan.tensors.map((row) => {
@@ -37,6 +38,8 @@ function tensorAt(step, address) {
   return largestFirst.findLast((t) => t.begin <= step && step < t.end && t.offset <= address &&
                                       address < t.offset + t.bytes);
 }
+
+const memoryOf = (t) => plan.memories.find((m) => m.base <= t.offset && t.offset < m.base + m.bytes);
 
 function matching(text) {
   const wanted = text.toLowerCase();

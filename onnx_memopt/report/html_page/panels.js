@@ -29,9 +29,11 @@ function fillHeading() {
   document.title = `${plan.model}: memory plan`;
   byId('model').textContent = plan.model;
   byId('facts').textContent = [
-    plural(plan.nodes, 'node'), plural(tensors.length, 'tensor'), `strategy ${plan.strategy}`,
-    `alignment ${plan.alignment}`,
+    plural(plan.nodes, 'node'), plural(tensors.filter((t) => t.role !== 'scratch').length, 'tensor'),
+    `strategy ${plan.strategy}`,
+    `alignment ${plan.alignment}`, ...(plan.target ? [`target ${shortened(plan.target, 60)}`] : []),
     ...Object.entries(plan.dims).map(([name, size]) => `${shortened(name, 60)}=${size}`),
+    ...(plan.ranged ? ['one binding of a range'] : []),
   ].join(' · ');
   const gap = 100 * (plan.arena - plan.lowerBound) / Math.max(plan.lowerBound, 1);
   const met = plan.anyOrderBound === plan.arena ? 'met; proven the least' : 'met';
@@ -68,10 +70,12 @@ function hideTooltip() {
 
 function describeTensor(event, t) {
   const most = t.bound ? 'at most ' : '';
+  const memory = memoryOf(t);
   showTooltip(event, t.name, [
     ['Size', `${most}${human(t.bytes)} (${counted(t.bytes)} bytes)`],
     ['Type', t.shape ? `${t.type}[${t.shape.map((d) => d < 0 ? '?' : d).join(', ')}]` : t.type],
     ['Offset', `${counted(t.offset)}, or storage ${t.storage}`],
+    ['Memory', memory && `${memory.name}, at ${counted(t.offset - memory.base)}`],
     ['Made by', plan.steps[t.producer] ?? 'an input'],
     ['Lives', `steps ${t.begin} to ${t.end - 1}, until ${plan.steps[t.end - 1]}`],
     ['Shares with', t.of && `${t.of} (${ROLES[t.reuse]})`],

@@ -116,6 +116,17 @@ function drawTensors(list) {
   }
 }
 
+// Several memories lie end to end in the one space of addresses.
+function drawMemories() {
+  for (const {name, base, bytes} of plan.memories) {
+    const [top, bottom] = [map.y(base + bytes), map.y(base)];
+    if (bytes === 0 || bottom < map.top || top > map.bottom) continue;
+    if (bottom < map.bottom) map.rule(map.left, bottom, map.right, bottom, colors.text);
+    map.text(`${shortened(name, 40)}: ${human(bytes)}`, map.right - 4,
+             Math.min(bottom, map.bottom) - 8, 'right', colors.text);
+  }
+}
+
 function drawMap() {
   map.begin();
   map.byteAxis('Address');
@@ -123,6 +134,7 @@ function drawMap() {
   drawTensors(largestFirst);
   map.pen.globalAlpha = 1;
   if (state.marked) drawTensors(state.marked);
+  drawMemories();
   map.markStep(state.step === plan.peakStep ? 'peak' : `step ${counted(state.step)}`);
 }
 
