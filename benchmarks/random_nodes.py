@@ -95,7 +95,9 @@ def layout(rng: Random) -> RandomNode:
             RandomNode(operator, [x, some]),
             RandomNode(operator, [x, some]),
             RandomNode(rng.choice(["Squeeze", "NonZero", "Unique"]), [x]),
-            RandomNode(rng.choice(["Add", "MatMul", "PRelu"]), [x, other]),
+            RandomNode(rng.choice(["Add", "PRelu"]), [x, other]),
+            # ONNX Runtime may take an empty batch of matrices for one matrix, against the spec.
+            RandomNode("MatMul", [x, ones(rng.choice([1, len(x) or 1]), x.shape[2], 2)]),
             RandomNode("Concat", [x, other], axis),
             RandomNode("Split", [x], axis | {"num_outputs": 2}, outputs=2),
             RandomNode("Pad", [x, ints(*(rng.randint(-1, 2) for _ in range(6)))]),

@@ -10,6 +10,8 @@ namespace {
 
 using enum ElementType;
 
+constexpr int64_t kMaxByteWeightElements = 16;
+
 bool IsSigned(ElementType type) {
   return type == kInt8 || type == kInt16 || type == kInt32 || type == kInt64;
 }
@@ -59,6 +61,8 @@ double RoundedTo(ElementType type, double value) {
 }
 
 int64_t MaxKnownElements(ElementType type, bool weight) {
+  // Quantized models have many such weights, and no shape comes from them.
+  if (weight && (type == kInt8 || type == kUint8)) return kMaxByteWeightElements;
   if (IsInteger(type)) return weight ? kMaxWeightElements : kMaxFoldedElements;
   return IsReal(type) ? kMaxReals : -1;
 }

@@ -119,7 +119,11 @@ Expr Polynomial::Make(std::vector<Term> terms, int64_t constant) {
 
 Expr Polynomial::Make(Atom atom) {
   if (atom.range.low == atom.range.high) return atom.range.low;
-  for (const Expr& operand : atom.operands) atom.complexity += operand.Complexity();
+  if (atom.kind == Atom::Kind::kSymbol) atom.symbol_bits = uint64_t{1} << (atom.id & 63);
+  for (const Expr& operand : atom.operands) {
+    atom.complexity += operand.Complexity();
+    for (const Term& term : TermsOf(operand)) atom.symbol_bits |= term.SymbolBits();
+  }
   return Make({{1, {std::make_shared<const Atom>(std::move(atom))}}}, 0);
 }
 

@@ -49,13 +49,20 @@ int64_t HighestThrough(const Expr& rest, int64_t coefficient, const Atom& atom, 
   return highest;
 }
 
+// Among those that share a symbol with another term: the others' ranges add up as they are.
 const Term* MostComplexLinearTerm(std::span<const Term> terms) {
+  uint64_t seen = 0;
+  uint64_t shared = 0;
+  for (const Term& term : terms) {
+    shared |= seen & term.SymbolBits();
+    seen |= term.SymbolBits();
+  }
   const Term* found = nullptr;
   for (const Term& term : terms) {
     const Atom& atom = *term.factors[0];
     const bool opens = atom.kind == Atom::Kind::kQuotient ? atom.operands[1].IsNumber()
                                                           : atom.kind != Atom::Kind::kSymbol;
-    if (term.factors.size() == 1 && opens &&
+    if (term.factors.size() == 1 && opens && (atom.symbol_bits & shared) != 0 &&
         (found == nullptr || atom.complexity > found->factors[0]->complexity)) {
       found = &term;
     }

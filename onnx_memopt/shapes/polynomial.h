@@ -22,11 +22,19 @@ struct Atom {
   std::vector<Expr> operands;
   Interval range;
   int64_t complexity = 1;
+  // Bit `id % 64` for each of its symbols: atoms with no bit in common are independent.
+  uint64_t symbol_bits = 0;
 };
 
 struct Term {
   int64_t coefficient = 0;
   std::vector<std::shared_ptr<const Atom>> factors;  // Sorted; a power repeats its atom.
+
+  uint64_t SymbolBits() const {
+    uint64_t bits = 0;
+    for (const auto& atom : factors) bits |= atom->symbol_bits;
+    return bits;
+  }
 };
 
 struct Expr::Terms {
