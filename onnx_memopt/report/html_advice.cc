@@ -68,13 +68,23 @@ class Adviser {
     }
   }
 
+  // All that is live there is made by the node, or read by it last: no order would help.
+  bool IsOneNodesPeak() const {
+    const NodeId id = result_.liveness->node_at[summary_.peak_step];
+    return id && std::ranges::all_of(summary_.peak_tensors, [&](ValueId value) {
+             const bool ends = (*result_.liveness)[value].end == (*result_.liveness)[id].end;
+             return model_[value].producer == id ||
+                    (ends && std::ranges::count(model_[id].inputs, value) > 0);
+           });
+  }
+
   void OnSearch() {
     if (!result_.least_packing) {
       Add({"Search longer for a packing", "The arena is larger than the most bytes live at once.",
            plan_.strategy == "best" ? "plan --effort 20" : "plan --strategy best",
            plan_.arena_bytes - plan_.lower_bound});
     }
-    if (!plan_.any_order_bound) return;
+    if (!plan_.any_order_bound || IsOneNodesPeak()) return;
     // The bound is often loose, so the gap to it is no figure to promise.
     if (plan_.lower_bound - *plan_.any_order_bound > plan_.arena_bytes / kLeastShare) {
       advice_.push_back({"Search longer for an order",
