@@ -34,6 +34,7 @@ endif()
 
 include(third_party/dependencies.cmake)
 add_subdirectory(onnx_memopt)
+add_subdirectory(onnx_memopt/runtime)
 include(cmake/install.cmake)
 
 if(ONNX_MEMOPT_TESTS)

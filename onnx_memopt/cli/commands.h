@@ -8,6 +8,7 @@ namespace onnx_memopt::cli {
 void AddPlanCommand(CLI::App& program);
 void AddVerifyCommand(CLI::App& program);
 void AddShowCommand(CLI::App& program);
+void AddRunCommand(CLI::App& program);
 void AddPackCommand(CLI::App& program);
 void AddReportCommand(CLI::App& program);
 void AddZooCommand(CLI::App& program);
@@ -16,6 +17,7 @@ inline void AddCommands(CLI::App& program) {
   AddPlanCommand(program);
   AddVerifyCommand(program);
   AddShowCommand(program);
+  AddRunCommand(program);
   AddPackCommand(program);
   AddReportCommand(program);
   AddZooCommand(program);

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "onnx_memopt/io/model.h"
+#include "onnx_memopt/runtime/array.h"
+
+namespace onnx_memopt::runtime {
+
+// A NumPy .npy file or a serialized TensorProto. Throws Error, naming the file.
+Array ReadArray(const std::filesystem::path& path, const Model& model);
+
+// NumPy has no type for strings of any length, bfloat16, or types of 8 bits and less.
+bool FitsNpy(ElementType type);
+std::string ToNpy(const Array& array);
+std::string ToSerializedProto(const Array& array, std::string_view name);
+
+}  // namespace onnx_memopt::runtime

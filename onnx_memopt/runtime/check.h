@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "onnx_memopt/executor.h"
+#include "onnx_memopt/format/plan.h"
+#include "onnx_memopt/io/model.h"
+#include "onnx_memopt/runtime/array.h"
+#include "onnx_memopt/shapes/shapes.h"
+
+namespace onnx_memopt::runtime {
+
+struct CheckOptions {
+  std::vector<MemoryLayout> layouts = {MemoryLayout::kArena, MemoryLayout::kStorages};
+  Feeds inputs;  // The others are random.
+  uint64_t seed = 0;
+  int64_t steps = 1;
+  bool with_training_step = true;
+  int threads = 1;
+};
+
+struct CheckReport {
+  size_t compared = 0;  // Values, in each step and layout.
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;  // Why equal outputs may prove less than they seem to.
+};
+
+// Runs the model inside the plan, under a Watchdog, and compares what it leaves bit for bit with a
+// plain session. It does not ask the verifier. Throws CheckFailed on a mismatch, and Error if ONNX
+// Runtime cannot run the model.
+CheckReport CheckPlan(const Model& model, const Plan& plan, const Shapes& shapes,
+                      const CheckOptions& options = {});
+
+// The same for the plan in the model's metadata, which must also be fresh and pass the verifier.
+CheckReport CheckEmbeddedPlan(const Model& model, const CheckOptions& options = {});
+
+// The embedded plan with its shapes, not verified. Throws CheckFailed if it is stale.
+std::pair<Plan, Shapes> ReadFreshPlan(const Model& model);
+
+}  // namespace onnx_memopt::runtime

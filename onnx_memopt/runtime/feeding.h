@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+#include "onnx_memopt/runtime/interpreter.h"
+
+namespace onnx_memopt::runtime {
+
+// An input, with or without a default, or a weight that training updates. Throws Error.
+ValueId InputNamed(const Model& model, std::string_view name);
+
+// State is fed before the first step only: after that it is where the last step left it.
+void Feed(Interpreter& interpreter, const Feeds& feeds, bool is_first_step);
+
+// What a run leaves: outputs, kept tensors and the next values of state. No repeats.
+std::vector<std::string> ResultNames(const Model& model, const Plan& plan, bool with_training_step);
+
+// Throws Error if there is no such number of steps, or a state changes its size from one to the
+// next.
+void RequireSteps(const Model& model, const Plan& plan, const Shapes& shapes, int64_t steps);
+
+}  // namespace onnx_memopt::runtime

@@ -1,0 +1,151 @@
+#include "onnx_memopt/runtime/ort_session.h"
+
+#include <onnxruntime_session_options_config_keys.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+
+#include "onnx_memopt/runtime/ort_call.h"
+
+namespace onnx_memopt::runtime {
+namespace {
+
+// Before each block, for its size; and after it, since some quantized kernels read past the end.
+constexpr size_t kMargin = 64;
+
+std::atomic<int64_t> heap_in_use;
+std::atomic<int64_t> heap_peak;
+
+void* Allocate(OrtAllocator*, size_t size) noexcept {
+  void* block = nullptr;
+  if (size > PTRDIFF_MAX || posix_memalign(&block, kMargin, size + 2 * kMargin) != 0)
+    return nullptr;
+  std::memcpy(block, &size, sizeof size);
+  const int64_t now = heap_in_use += static_cast<int64_t>(size);
+  for (int64_t peak = heap_peak; peak < now && !heap_peak.compare_exchange_weak(peak, now);) {
+  }
+  return static_cast<char*>(block) + kMargin;
+}
+
+void Free(OrtAllocator*, void* memory) noexcept {
+  if (memory == nullptr) return;
+  void* const block = static_cast<char*>(memory) - kMargin;
+  size_t size = 0;
+  std::memcpy(&size, block, sizeof size);
+  heap_in_use -= static_cast<int64_t>(size);
+  std::free(block);
+}
+
+OrtAllocator* CountingAllocator() {
+  static const auto* const cpu = Get<const OrtMemoryInfo*>(
+      Api().AllocatorGetInfo, Get<OrtAllocator*>(Api().GetAllocatorWithDefaultOptions));
+  // ONNX Runtime expects an allocator to throw, as its own does: it does not look for null.
+  const auto allocate_or_throw = [](OrtAllocator* self, size_t size) {
+    void* const memory = Allocate(self, size);
+    if (memory == nullptr) throw std::bad_alloc();
+    return memory;
+  };
+  // The last version that has these three functions and no more.
+  static OrtAllocator allocator{
+      .version = 17, .Alloc = allocate_or_throw, .Free = Free, .Info = [](const OrtAllocator*) {
+        return cpu;
+      }};
+  return &allocator;
+}
+
+}  // namespace
+
+int64_t KernelHeap::InUse() { return heap_in_use; }
+int64_t KernelHeap::TakePeak() { return heap_peak.exchange(heap_in_use); }
+
+// ONNX Runtime has one in a process, and its shared pool is sized when it is made.
+class Session::Environment {
+ public:
+  static std::shared_ptr<Environment> With(int pool_threads) {
+    static std::mutex mutex;
+    static std::weak_ptr<Environment> current;
+    const std::lock_guard lock(mutex);
+    std::shared_ptr<Environment> environment = current.lock();
+    if (!environment) current = environment = std::make_shared<Environment>(pool_threads);
+    if (pool_threads > 1 && pool_threads != environment->threads_) {
+      Fail("{} threads were asked for, but the executors of this process share a pool of {}",
+           pool_threads, environment->threads_);
+    }
+    return environment;
+  }
+
+  explicit Environment(int threads) : threads_(threads), env_(nullptr, Api().ReleaseEnv) {
+    const OrtHandle<OrtThreadingOptions> pool(
+        Get<OrtThreadingOptions*>(Api().CreateThreadingOptions), Api().ReleaseThreadingOptions);
+    Check(Api().SetGlobalIntraOpNumThreads(pool.get(), threads));
+    Check(Api().SetGlobalInterOpNumThreads(pool.get(), 1));
+    env_.reset(Get<OrtEnv*>(Api().CreateEnvWithGlobalThreadPools, ORT_LOGGING_LEVEL_FATAL,
+                            "onnx_memopt", pool.get()));
+    Check(Api().DisableTelemetryEvents(env_.get()));
+    // An application may have registered an allocator of its own, which then serves.
+    if (OrtStatus* refusal = Api().RegisterAllocator(env_.get(), CountingAllocator()))
+      Api().ReleaseStatus(refusal);
+  }
+
+  const OrtEnv* get() const { return env_.get(); }
+
+ private:
+  int threads_;
+  OrtHandle<OrtEnv> env_;
+};
+
+Session::Session(std::string_view model, std::vector<std::string> inputs,
+                 std::vector<std::string> outputs, const SessionOptions& options)
+    : names_(std::move(inputs)), input_count_(names_.size()) {
+  if (options.threads < 1 || options.threads > kMaxThreads) {
+    Fail("the number of threads must be from 1 to {}, not {}", kMaxThreads, options.threads);
+  }
+  environment_ = Environment::With(options.is_kernel ? options.threads : 1);
+  names_.insert(names_.end(), outputs.begin(), outputs.end());
+  for (const std::string& name : names_) name_pointers_.push_back(name.c_str());
+
+  const OrtApi& api = Api();
+  const OrtHandle<OrtSessionOptions> owned(Get<OrtSessionOptions*>(api.CreateSessionOptions),
+                                           api.ReleaseSessionOptions);
+  OrtSessionOptions* const settings = owned.get();
+  Check(api.SetSessionLogSeverityLevel(settings, ORT_LOGGING_LEVEL_FATAL));
+  if (!options.optimize) Check(api.SetSessionGraphOptimizationLevel(settings, ORT_DISABLE_ALL));
+  Check(options.is_kernel && options.threads > 1
+            ? api.DisablePerSessionThreads(settings)
+            : api.SetIntraOpNumThreads(settings, options.threads));
+  if (options.is_kernel) {
+    Check(api.DisableCpuMemArena(settings));
+    Check(api.DisableMemPattern(settings));
+    Check(api.AddSessionConfigEntry(settings, kOrtSessionOptionsConfigUseEnvAllocators, "1"));
+  }
+  const std::filesystem::path folder =
+      (std::filesystem::current_path() / options.model_path).parent_path();
+  Check(api.AddSessionConfigEntry(
+      settings, kOrtSessionOptionsModelExternalInitializersFileFolderPath, folder.c_str()));
+  for (const auto& [name, value] : options.initializers) {
+    const char* const name_pointer = name.c_str();
+    const OrtValue* const value_pointer = value.get();
+    Check(api.AddExternalInitializers(settings, &name_pointer, &value_pointer, 1));
+  }
+  session_ = Get<OrtSession*>(api.CreateSessionFromArray, environment_->get(), model.data(),
+                              model.size(), settings);
+}
+
+Session::~Session() { Api().ReleaseSession(session_); }
+
+void Session::Run(std::span<const OrtValue* const> inputs, std::span<OrtValue*> outputs) const {
+  Check(Api().Run(session_, nullptr, name_pointers_.data(), inputs.data(), inputs.size(),
+                  name_pointers_.data() + input_count_, outputs.size(), outputs.data()));
+}
+
+std::vector<ValueRef> Session::Run(std::span<const ValueRef> inputs) const {
+  std::vector<const OrtValue*> pointers;
+  for (const ValueRef& input : inputs) pointers.push_back(input.get());
+  std::vector<OrtValue*> outputs(names_.size() - input_count_);
+  Run(pointers, outputs);
+  return {outputs.begin(), outputs.end()};
+}
+
+}  // namespace onnx_memopt::runtime

@@ -1,0 +1,151 @@
+#include "onnx_memopt/runtime/ort_value.h"
+
+#include <algorithm>
+
+#include "onnx_memopt/runtime/ort_call.h"
+
+namespace onnx_memopt::runtime {
+namespace {
+
+OrtAllocator* Allocator() { return Get<OrtAllocator*>(Api().GetAllocatorWithDefaultOptions); }
+
+OrtHandle<OrtTensorTypeAndShapeInfo> InfoOf(const OrtValue* tensor) {
+  return {Get<OrtTensorTypeAndShapeInfo*>(Api().GetTensorTypeAndShape, tensor),
+          Api().ReleaseTensorTypeAndShapeInfo};
+}
+
+ElementType TypeIn(const OrtTensorTypeAndShapeInfo* info) {
+  return static_cast<ElementType>(Get<ONNXTensorElementDataType>(Api().GetTensorElementType, info));
+}
+
+ValueRef SequenceOf(const Array& array) {
+  if (array.shape.empty() || array.shape[0] == 0) {
+    Fail("a sequence is given as a tensor whose first axis runs over one or more elements");
+  }
+  const size_t bytes = array.bytes.size() / array.shape[0];
+  const size_t strings = array.strings.size() / array.shape[0];
+  std::vector<ValueRef> items;
+  std::vector<const OrtValue*> pointers;
+  for (int64_t i = 0; i < array.shape[0]; ++i) {
+    const auto first = array.strings.begin() + i * strings;
+    items.push_back(ValueRef::Of({array.type,
+                                  {array.shape.begin() + 1, array.shape.end()},
+                                  array.bytes.substr(i * bytes, bytes),
+                                  {first, first + strings}}));
+    pointers.push_back(items.back().get());
+  }
+  return ValueRef(
+      Get<OrtValue*>(Api().CreateValue, pointers.data(), pointers.size(), ONNX_TYPE_SEQUENCE));
+}
+
+}  // namespace
+
+ValueRef::ValueRef(OrtValue* to_own) : value_(to_own, Api().ReleaseValue) {}
+
+ValueRef ValueRef::At(const std::byte* address, ElementType type, std::span<const int64_t> shape) {
+  static const auto* const cpu = Get<const OrtMemoryInfo*>(Api().AllocatorGetInfo, Allocator());
+  return ValueRef(Get<OrtValue*>(Api().CreateTensorWithDataAsOrtValue, cpu,
+                                 const_cast<std::byte*>(address),
+                                 BytesOf(type, ElementCount(shape)), shape.data(), shape.size(),
+                                 static_cast<ONNXTensorElementDataType>(type)));
+}
+
+ValueRef ValueRef::Allocate(ElementType type, std::span<const int64_t> shape) {
+  return ValueRef(Get<OrtValue*>(Api().CreateTensorAsOrtValue, Allocator(), shape.data(),
+                                 shape.size(), static_cast<ONNXTensorElementDataType>(type)));
+}
+
+ValueRef ValueRef::Of(const Array& array) {
+  ValueRef tensor = Allocate(array.type, array.shape);
+  if (array.type != ElementType::kString) {
+    std::ranges::copy(std::as_bytes(std::span(array.bytes)), tensor.bytes().begin());
+  }
+  for (size_t i = 0; i < array.strings.size(); ++i) {
+    const std::string& text = array.strings[i];
+    text.copy(Get<char*>(Api().GetResizedStringTensorElementBuffer, tensor.get(), i, text.size()),
+              text.size());
+  }
+  return tensor;
+}
+
+ValueRef ValueRef::OfFeed(const Array& array, const onnx::TypeProto* declared) {
+  DeclaredType type = ReadDeclared(declared);
+  if (type.kind == ValueKind::kOptional) type = ReadDeclared(type.inner);
+  return type.kind == ValueKind::kSequence ? SequenceOf(array) : Of(array);
+}
+
+ValueKind ValueRef::kind() const {
+  if (Get<int>(Api().HasValue, get()) == 0) return ValueKind::kOptional;
+  switch (Get<ONNXType>(Api().GetValueType, get())) {
+    case ONNX_TYPE_TENSOR:
+      return ValueKind::kTensor;
+    case ONNX_TYPE_SEQUENCE:
+      return ValueKind::kSequence;
+    case ONNX_TYPE_MAP:
+      return ValueKind::kMap;
+    default:
+      return ValueKind::kOther;
+  }
+}
+
+ElementType ValueRef::type() const {
+  if (kind() == ValueKind::kTensor) return TypeIn(InfoOf(get()).get());
+  if (kind() != ValueKind::kSequence) return ElementType::kUndefined;
+  const OrtHandle<OrtTypeInfo> whole(Get<OrtTypeInfo*>(Api().GetTypeInfo, get()),
+                                     Api().ReleaseTypeInfo);
+  const auto* sequence =
+      Get<const OrtSequenceTypeInfo*>(Api().CastTypeInfoToSequenceTypeInfo, whole.get());
+  const OrtHandle<OrtTypeInfo> item(Get<OrtTypeInfo*>(Api().GetSequenceElementType, sequence),
+                                    Api().ReleaseTypeInfo);
+  const auto* tensor =
+      Get<const OrtTensorTypeAndShapeInfo*>(Api().CastTypeInfoToTensorInfo, item.get());
+  return tensor != nullptr ? TypeIn(tensor) : ElementType::kUndefined;
+}
+
+std::vector<int64_t> ValueRef::shape() const {
+  const auto info = InfoOf(get());
+  std::vector<int64_t> dims(Get<size_t>(Api().GetDimensionsCount, info.get()));
+  Check(Api().GetDimensions(info.get(), dims.data(), dims.size()));
+  return dims;
+}
+
+std::span<std::byte> ValueRef::bytes() const {
+  const auto info = InfoOf(get());
+  const auto count = Get<size_t>(Api().GetTensorShapeElementCount, info.get());
+  return {static_cast<std::byte*>(Get<void*>(Api().GetTensorMutableData, get())),
+          static_cast<size_t>(BytesOf(TypeIn(info.get()), count))};
+}
+
+ValueRef ValueRef::Clone() const {
+  if (type() == ElementType::kString) return Of(ToDatum()[0]);
+  ValueRef copy = Allocate(type(), shape());
+  std::ranges::copy(bytes(), copy.bytes().begin());
+  return copy;
+}
+
+Datum ValueRef::ToDatum() const {
+  Datum datum;
+  if (kind() == ValueKind::kSequence || kind() == ValueKind::kMap) {
+    const auto count = Get<size_t>(Api().GetValueCount, get());
+    for (int i = 0; i < count; ++i) {
+      Datum part = ValueRef(Get<OrtValue*>(Api().GetValue, get(), i, Allocator())).ToDatum();
+      std::ranges::move(part, std::back_inserter(datum));
+    }
+  }
+  if (kind() != ValueKind::kTensor) return datum;
+  Array& array = datum.emplace_back(type(), shape());
+  if (array.type != ElementType::kString) {
+    if (!bytes().empty())
+      array.bytes.assign(reinterpret_cast<char*>(bytes().data()), bytes().size());
+    return datum;
+  }
+  array.strings.resize(ElementCount(array.shape));
+  for (size_t i = 0; i < array.strings.size(); ++i) {
+    std::string& text = array.strings[i];
+    text.resize(Get<size_t>(Api().GetStringTensorElementLength, get(), i));
+    Check(Api().GetStringTensorElement(get(), text.size(), i, text.data()));
+  }
+  return datum;
+}
+
+}  // namespace onnx_memopt::runtime

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "onnx_memopt/runtime/kernels.h"
+#include "onnx_memopt/runtime/slots.h"
+
+namespace onnx_memopt::runtime {
+
+// The part of a Concat or Split that does not already lie where it belongs.
+struct Copy {
+  ValueId from;
+  int64_t from_offset = 0;
+  ValueId to;
+  int64_t to_offset = 0;
+  int64_t bytes = 0;
+};
+
+// What there is to do at one node.
+struct Step {
+  enum class Kind : uint8_t {
+    kKernel,
+    kCopies,   // A view or a placed Concat: `copies` holds what is left, often nothing.
+    kSummed,   // An Add or Sum whose terms were added into its output as they were made.
+    kControl,  // If, Loop or Scan.
+  };
+
+  Kind kind = Kind::kKernel;
+  NodeId node;
+  KernelCall call;
+  std::vector<Copy> copies;
+  std::vector<ValueId> reads;  // Those of the call's inputs whose bytes it needs.
+  std::vector<ValueId> dying;
+  Bytes scratch;
+  // Its outputs are small, and follow from shapes and constants alone: one run serves for all.
+  bool repeats = false;
+
+  std::shared_ptr<const Session> session;
+  std::vector<std::string> remembered;
+};
+
+// One scope.
+struct Program {
+  std::vector<Step> folds;  // They make constants from weights, once.
+  std::vector<Step> steps;
+  std::vector<ValueId> unused_inputs;
+  bool folded = false;
+};
+
+// Lifetimes are worked out afresh, from the nodes. A scope that is not stepped into stays empty.
+IdVector<ScopeId, Program> MakePrograms(const Model& model, const Plan& plan, const Shapes& shapes,
+                                        const PlanIndex& index, const PlannedMemoryBlocks& memory,
+                                        const Slots& slots);
+
+}  // namespace onnx_memopt::runtime

@@ -1,0 +1,87 @@
+#include "onnx_memopt/runtime/slots.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+#include "onnx_memopt/io/constants.h"
+#include "onnx_memopt/runtime/array_proto.h"
+
+namespace onnx_memopt::runtime {
+namespace {
+
+// Eigen takes the elements before the first such boundary one at a time, with other rounding.
+constexpr int kVectorBytes = 16;
+
+}  // namespace
+
+std::optional<std::vector<int64_t>> ExactShape(const ValueShape& shape) {
+  if (!shape.dims || !shape.IsExact()) return std::nullopt;
+  std::vector<int64_t> numbers;
+  for (const Expr& dim : *shape.dims) numbers.push_back(dim.Number());
+  return numbers;
+}
+
+Slots::Slots(const Model& model, const Shapes& shapes, const PlanIndex& index,
+             const PlannedMemoryBlocks& memory)
+    : model_(model), shapes_(shapes), slots_(model.values().size()) {
+  for (const ValueId id : slots_.ids()) {
+    Slot& slot = slots_[id];
+    slot.planned = index[id];
+    if (slot.planned == nullptr) continue;
+    const ElementType type = shapes[id].type;
+    if (BitsOf(type) == 0)
+      Fail<CheckFailed>("{} is planned, but has no size", Quoted(model[id].name));
+    slot.room = memory.Of(*slot.planned);
+    const int boundary = IsFloatingPoint(type) ? kVectorBytes : std::max(BitsOf(type) / 8, 1);
+    slot.misaligned = reinterpret_cast<uintptr_t>(slot.room.data()) % boundary != 0;
+    if (const auto shape = ExactShape(shapes[id]); shape && shapes.may_run[model[id].scope]) {
+      Shape(id, type, *shape);
+      slot.exact = true;
+    }
+  }
+}
+
+const ValueRef& Slots::Get(ValueId id) {
+  ValueRef& value = slots_[id].value;
+  if (value) return value;
+  if (!IsWeight(model_, id)) {
+    Fail<CheckFailed>("{} is needed, but no node has made it", Quoted(model_[id].name));
+  }
+  return value = ValueRef::Of(ArrayOfWeight(model_, id));
+}
+
+Bytes Slots::Shape(ValueId id, ElementType type, std::span<const int64_t> shape) {
+  Slot& slot = slots_[id];
+  if (type != shapes_[id].type || (slot.exact && !std::ranges::equal(shape, slot.value.shape()))) {
+    Fail<CheckFailed>("{} is {}, and the plan expects {}{}", Quoted(model_[id].name),
+                      Describe(type, shape), NameOf(shapes_[id].type),
+                      shapes_[id].dims ? ToString(*shapes_[id].dims) : "");
+  }
+  if (slot.exact) return slot.used;
+  const int64_t bytes = BytesOf(type, ElementCount(shape));
+  if (bytes > std::ssize(slot.room)) {
+    Fail<CheckFailed>("{} is {} and needs {} bytes, but the plan gives it {}{}",
+                      Quoted(model_[id].name), Describe(type, shape), bytes, slot.room.size(),
+                      shapes_.assumptions.bounds.empty() ? "" : "; plan with a larger --bound");
+  }
+  slot.value = ValueRef::At(slot.room.data(), type, shape);
+  return slot.used = slot.room.first(bytes);
+}
+
+void Slots::Put(ValueId id, const ValueRef& value) {
+  if (slots_[id].planned == nullptr) {
+    slots_[id].value = value;
+    return;
+  }
+  const Bytes from = value.bytes();
+  const Bytes to = Shape(id, value.type(), value.shape());
+  if (!from.empty()) std::memmove(to.data(), from.data(), from.size());
+}
+
+void Slots::Drop(ValueId id) {
+  if (slots_[id].planned == nullptr) slots_[id].value = {};
+}
+
+}  // namespace onnx_memopt::runtime
