@@ -29,6 +29,7 @@ endif()
 add_library(onnx_memopt SHARED)
 add_library(onnx_memopt::onnx_memopt ALIAS onnx_memopt)
 memopt_link_api(onnx_memopt ${PROJECT_SOURCE_DIR}/onnx_memopt/api/exports.map)
+target_sources(onnx_memopt PRIVATE $<TARGET_OBJECTS:memopt_runtime>)
 target_compile_features(onnx_memopt PUBLIC cxx_std_20)
 target_include_directories(onnx_memopt PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -39,6 +40,17 @@ set_target_properties(onnx-memopt PROPERTIES
 
 install(TARGETS onnx-memopt RUNTIME_DEPENDENCY_SET bundle)
 install(TARGETS onnx_memopt EXPORT onnx_memopt)
+if(ONNX_MEMOPT_BUNDLE AND ORT_LIBRARY)
+  file(REAL_PATH ${ORT_LIBRARY} ort_file)
+  install(FILES ${ort_file} RENAME libonnxruntime.so.1 DESTINATION ${CMAKE_INSTALL_LIBDIR}/onnx_memopt)
+  # It needs a newer libstdc++ than GCC 12's, so that compiler's programs load the one beside it.
+  cmake_path(GET ort_file PARENT_PATH ort_folder)
+  set(old_gcc "$<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_LESS:$<CXX_COMPILER_VERSION>,13>>")
+  set(bundle_folder "$<TARGET_FILE_DIR:onnx_memopt::onnx_memopt>/onnx_memopt")
+  target_link_options(onnx_memopt INTERFACE
+    "$<BUILD_INTERFACE:$<${old_gcc}:LINKER:-rpath=${ort_folder}>>"
+    "$<INSTALL_INTERFACE:$<${old_gcc}:LINKER:-rpath=${bundle_folder}>>")
+endif()
 if(ONNX_MEMOPT_BUNDLE)
   install(RUNTIME_DEPENDENCY_SET bundle DESTINATION ${CMAKE_INSTALL_LIBDIR}/onnx_memopt
           PRE_EXCLUDE_REGEXES ${memopt_c_runtime} POST_EXCLUDE_REGEXES "^(/usr)?/lib")

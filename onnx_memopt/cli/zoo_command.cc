@@ -13,6 +13,8 @@
 #include "onnx_memopt/cli/plan_flags.h"
 #include "onnx_memopt/io/load.h"
 #include "onnx_memopt/report/summary.h"
+#include "onnx_memopt/runtime/check.h"
+#include "onnx_memopt/runtime/ort_library.h"
 #include "onnx_memopt/verify/verify.h"
 #include "onnx_memopt/zoo/find_models.h"
 #include "onnx_memopt/zoo/json.h"
@@ -32,6 +34,7 @@ struct Arguments {
   std::optional<std::string> baseline;
   std::optional<std::string> per_model;
   std::string format;
+  bool check = false;
   int jobs = static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
   PlanFlags flags;
 };
@@ -109,8 +112,6 @@ void Examine(const Arguments& arguments, const fs::path& path, PlanFlags flags, 
   Model model = LoadModel(path);
   row.used_flags = AddCommonSizes(model, arguments.flags, flags);
   const PlanResult result = MakePlan(model, flags.Options());
-  EmbedPlan(model, result);
-  ReadVerifiedPlan(model);
   row.nodes = model.nodes().size();
   row.arena_bytes = result.plan.arena_bytes;
   row.lower_bound = result.plan.lower_bound;
@@ -118,6 +119,12 @@ void Examine(const Arguments& arguments, const fs::path& path, PlanFlags flags, 
   row.unplanned = result.plan.unplanned.size();
   row.warnings = result.warnings;
   if (const auto budget = flags.BudgetBytes()) RequireWithinBudget(model, result, *budget);
+  EmbedPlan(model, result);
+  const auto [plan, shapes] = ReadVerifiedPlan(model);
+  if (!arguments.check) return;
+  const runtime::CheckReport report = runtime::CheckPlan(model, plan, shapes);
+  row.warnings.insert(row.warnings.end(), report.warnings.begin(), report.warnings.end());
+  row.checked = true;
 }
 
 Row RowFor(const Arguments& arguments, const Job& job) {
@@ -211,6 +218,7 @@ void Zoo(const Arguments& arguments) {
   if (arguments.output && !fs::is_fifo(*arguments.output, ignored)) {
     const OutputFile trial(*arguments.output);
   }
+  if (arguments.check) runtime::OrtVersion();  // So should a missing library.
 
   const std::vector<Row> rows = RunJobs(arguments, jobs, baseline);
   WarnOfUnused(arguments.flags, rows, baseline);
@@ -235,6 +243,8 @@ void AddZooCommand(CLI::App& program) {
   command.Option("-o,--output", "TABLE", arguments->output, "Also write the table to this file");
   command.Choice("--format", {"text", "csv", "json"}, arguments->format,
                  "Of the table (default: by the ending of -o, or text)");
+  command.Flag("--check", arguments->check,
+               "Also run each in its plan, and compare with a plain session; needs the weights");
   command.Option("--baseline", "TABLE", arguments->baseline,
                  "Exit with 1 if an arena is larger than in this earlier CSV or JSON table");
   command.Option("--per-model", "FILE.json", arguments->per_model,

@@ -15,6 +15,7 @@
 #include "onnx_memopt/pack/solve.h"
 #include "onnx_memopt/pack/table.h"
 #include "onnx_memopt/planner.h"
+#include "onnx_memopt/runtime/ort_library.h"
 
 namespace onnx_memopt {
 namespace {
@@ -119,6 +120,7 @@ void Define(nb::module_& module) {
   module.def("read_buffers", ReadBuffers, released);
   module.def("pack", Pack, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
              nb::arg(), released);
+  module.def("set_onnxruntime", runtime::SetOrtLibrary);
   module.def("main", Main);
   module.attr("VERSION") = ONNX_MEMOPT_VERSION;
 }

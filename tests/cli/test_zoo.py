@@ -147,3 +147,19 @@ def test_a_bad_table_or_setting_stops_it_before_any_work(zoo, tmp_path, flag, co
 def test_needs_a_folder_with_models(memopt):
     assert "no .onnx file" in memopt("zoo", ".", status=2).stderr
     assert "absent" in memopt("zoo", "absent", status=2).stderr
+
+
+def test_check_runs_each_model(zoo, text_model):
+    assert {row["status"] for row in rows(zoo("--check", "--format=json")).values()} == {"checked"}
+    # It plans, on its declared shape, but no kernel can run it.
+    text_model(
+        """<ir_version: 10, opset_import: ["": 21, "mine": 1]>
+        g (float[4] x) => (float[4] y) { y = mine.Unheard(x) }""",
+        "zoo/custom.onnx",
+    )
+    zoo()
+    result = zoo("--check", "--format=json", status=1)
+    assert "Unheard" in rows(result)["custom.onnx"]["error"]
+    assert rows(result)["fixed.onnx"]["status"] == "checked"
+    missing = {**os.environ, "ONNX_MEMOPT_ONNXRUNTIME": "./absent.so"}
+    assert "[1/" not in zoo("--check", status=2, env=missing).stderr

@@ -4,13 +4,14 @@ import os
 import signal
 import sys
 
-from . import _core
+from . import _core, _onnxruntime
 
 
 def main() -> int:
     # Python's own handlers would wait until the command had ended.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    _onnxruntime.use_installed()
     return _core.main([os.fsencode(word) for word in sys.argv[1:]])
 
 

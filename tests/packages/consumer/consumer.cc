@@ -1,6 +1,9 @@
 // consumer MODEL.onnx OUT.onnx: uses the library through its public headers alone.
+#include <onnx_memopt/executor.h>
 #include <onnx_memopt/planner.h>
 
+#include <algorithm>
+#include <cmath>
 #include <iostream>
 
 namespace {
@@ -16,11 +19,20 @@ bool RefusesSmallBudget(const char* model) {
   return false;
 }
 
+bool Runs(const char* planned_model) {
+  onnx_memopt::Executor executor(planned_model);
+  std::ranges::fill(executor.Input(executor.InputNames()[0]).As<float>(), 1.0F);
+  executor.Run();
+  const std::span<float> scores = executor.Output(executor.OutputNames()[0]).As<float>();
+  return std::ranges::any_of(scores, [](float score) { return std::isnormal(score); });
+}
+
 bool Works(const char* model, const char* output) {
   const PlannedModel planned = PlannedModel::Plan({model}, {"--alignment=16"});
   planned.Save(output);
   std::cout << "the consumer planned an arena of " << planned.arena_bytes() << " bytes\n";
-  return PlannedModel::Open({output}).PlanJson() == planned.PlanJson() && RefusesSmallBudget(model);
+  return PlannedModel::Open({output}).PlanJson() == planned.PlanJson() &&
+         RefusesSmallBudget(model) && Runs(output);
 }
 
 }  // namespace
