@@ -22,8 +22,8 @@ void PlanModel(const Arguments& arguments) {
   Model model = LoadModel(arguments.model);
   const PlanResult result = MakePlan(model, options);
   Warn(result.warnings);
-  EmbedPlan(model, result);
   const bool fits = !budget || result.plan.arena_bytes <= *budget;
+  if (fits) EmbedPlan(model, result);
   if (arguments.output && fits) Warn(SaveModel(model, *arguments.output));
   Print(arguments.json ? SummaryJson(model, result) : SummaryText(model, result));
   if (budget) RequireWithinBudget(model, result, *budget);

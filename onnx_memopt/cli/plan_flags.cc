@@ -80,7 +80,8 @@ void PlanFlags::AddTo(Command& command) {
   command.Option("--reuse", "KINDS", reuse_,
                  "none, or some of view,inplace,concat,addto (default: the first three)");
   command.Flag("--no-reorder", no_reorder_, "Keep the nodes in the file's order");
-  command.Option("--alignment", "N", options_.alignment, "Of every offset, in bytes (default 64)");
+  command.Option("--alignment", "N", alignment_,
+                 "Of every offset, in bytes (default 64, or the target's)");
   command.Flag("--keep-inputs", options_.keep_inputs, "Leave the inputs intact after a run");
   command.Flag("--external-io", options_.external_io,
                "Keep the inputs and outputs out of the arena");
@@ -89,6 +90,10 @@ void PlanFlags::AddTo(Command& command) {
                  "Where values computed from weights alone go (default folded)");
   command.Option("--state", "INPUT=OUTPUT", options_.state,
                  "Put an output on an input's bytes; takes patterns such as '*=*.new'");
+  command.Option("--target", "FILE|PRESET", target_,
+                 "The runtime's kernels and memories: a file, cautious, microcontroller or npu");
+  command.Option("--pin", "TENSOR=MEMORY", options_.pins,
+                 "Put a tensor in one of the target's memories");
   command.Option("--budget", "SIZE", budget_,
                  "Exit with 1 if the arena exceeds this, such as 512KiB");
   command.Option("--effort", "N", options_.effort,
@@ -104,6 +109,8 @@ PlanOptions PlanFlags::Options() const {
   ParseAssignments("--bound", "boxes=100", bounds_, ParseCount, options.assumptions.bounds);
   options.strategy =
       static_cast<Strategy>(std::ranges::find(kStrategyNames, strategy_) - kStrategyNames.begin());
+  if (target_) UseTarget(options, LoadTarget(*target_));
+  if (alignment_) options.alignment = ParseBytes(*alignment_, "--alignment");
   if (reuse_) options.reuse = ParseReuse(*reuse_);
   options.reorder = !no_reorder_;
   options.constants_in_arena = constants_ == "arena";
@@ -111,7 +118,12 @@ PlanOptions PlanFlags::Options() const {
 }
 
 std::optional<int64_t> PlanFlags::BudgetBytes() const {
-  return budget_ ? std::optional(ParseBytes(*budget_, "--budget")) : std::nullopt;
+  std::optional<int64_t> bytes;
+  if (budget_) bytes = ParseBytes(*budget_, "--budget");
+  if (!target_) return bytes;
+  const std::vector<Memory> memories = LoadTarget(*target_).memories;
+  if (memories.size() > 1 || !memories[0].capacity) return bytes;
+  return std::min(*memories[0].capacity, bytes.value_or(INT64_MAX));
 }
 
 }  // namespace onnx_memopt::cli

@@ -19,6 +19,7 @@ class PlanFlags {
 
   // After parsing. Both throw Error on a malformed value.
   PlanOptions Options() const;
+  // The less of --budget and the capacity of a target's only memory.
   std::optional<int64_t> BudgetBytes() const;
 
   // The NAME=VALUE words of each flag that gives a size.
@@ -35,6 +36,8 @@ class PlanFlags {
   std::string constants_ = "folded";
   std::optional<std::string> reuse_;
   std::optional<std::string> budget_;
+  std::optional<std::string> target_;
+  std::optional<std::string> alignment_;
   bool no_reorder_ = false;
 };
 

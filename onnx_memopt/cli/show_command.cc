@@ -5,6 +5,7 @@
 #include "onnx_memopt/io/load.h"
 #include "onnx_memopt/report/listings.h"
 #include "onnx_memopt/report/summary.h"
+#include "onnx_memopt/report/target_summary.h"
 
 namespace onnx_memopt::cli {
 namespace {
@@ -23,8 +24,10 @@ void Show(const Arguments& arguments) {
   const Model model = LoadModel(arguments.model);
   const PlanResult result = OpenPlan(model);
   Print(arguments.json ? SummaryJson(model, result) : SummaryText(model, result));
+  if (!arguments.json && !result.plan.read_counts.empty())
+    Print("\n" + ReadCountsText(result.plan));
   if (arguments.steps) Print("\n" + StepsText(model, result));
-  if (arguments.reuse) Print("\n" + ReuseText(model, result));
+  if (arguments.reuse) Print("\n" + ReuseText(model, result) + KernelsText(model, result.plan));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/graph/operator_traits.h"
 #include "onnx_memopt/graph/reuse_chances.h"
+#include "onnx_memopt/graph/target_rules.h"
 
 namespace onnx_memopt {
 namespace {
@@ -36,6 +37,7 @@ class DataflowBuilder {
       : model_(model),
         shapes_(shapes),
         options_(options),
+        target_(options.target),
         is_state_(model.values().size()),
         is_external_(model.values().size()),
         is_container_(model.values().size()),
@@ -43,6 +45,10 @@ class DataflowBuilder {
 
   Dataflow Build() && {
     dataflow_.alignment = options_.alignment;
+    if (target_ != nullptr) {
+      for (const Memory& memory : target_->memories)
+        dataflow_.alignment = std::max(dataflow_.alignment, memory.alignment);
+    }
     dataflow_.tensors.resize(model_.values().size());
     dataflow_.operations.resize(model_.nodes().size());
     dataflow_.inputs.resize(model_.scopes().size());
@@ -56,7 +62,8 @@ class DataflowBuilder {
     AddScope(kMainScope);
     for (const auto [first, second] : model_.shadowing()) Precede(first, second);
     if (model_.has_training_step()) SeparateTrainingStep();
-    dataflow_.flow = FlowGraph(model_.nodes().size(), model_.values().size(), reads_, writes_);
+    dataflow_.flow = FlowGraph(model_.nodes().size(), dataflow_.tensors.size(), reads_, writes_);
+    if (target_ != nullptr && target_->cache) MarkUncached(model_, *target_, dataflow_);
     return std::move(dataflow_);
   }
 
@@ -94,19 +101,23 @@ class DataflowBuilder {
     const ValueShape& shape = shapes_[id];
     tensor.scope = model_[id].scope;
     tensor.producer = model_[id].producer;
-    tensor.bytes = shape.bytes.value_or(0);
     if (residence == Residence::kArena && is_external_[id]) residence = Residence::kExternal;
     if (residence == Residence::kArena && !shape.bytes) {
       residence = shapes_.may_run[tensor.scope] ? Residence::kUnsized : Residence::kNeverRuns;
     }
     tensor.residence = residence;
-    if (tensor.bytes > kMaxTotalBytes - total_bytes_ - options_.alignment) {
-      Fail("{}: the model is too large: at {} its tensors together exceed 2^60 bytes",
-           Printable(model_.path().string()), Quoted(model_[id].name));
-    }
-    tensor.padded = AlignUp(tensor.bytes, options_.alignment);
-    total_bytes_ += tensor.padded;
+    SetBytes(tensor, shape.bytes.value_or(0), model_[id].name);
     if (residence == Residence::kArena) tensor.shape_key = ShapeKey(shape);
+  }
+
+  void SetBytes(Tensor& tensor, int64_t bytes, std::string_view name) {
+    if (bytes > kMaxTotalBytes - total_bytes_ - dataflow_.alignment) {
+      Fail("{}: the model is too large: at {} its tensors together exceed 2^60 bytes",
+           Printable(model_.path().string()), Quoted(name));
+    }
+    tensor.bytes = bytes;
+    tensor.padded = AlignUp(bytes, options_.alignment);
+    total_bytes_ += AlignUp(bytes, dataflow_.alignment);
   }
 
   Effects AddScope(ScopeId scope) {
@@ -131,6 +142,9 @@ class DataflowBuilder {
   // Returns whether the node draws random numbers.
   bool AddNode(NodeId id, std::vector<ValueId>& outer_reads) {
     const Node& node = model_[id];
+    const Fusion& fusion = options_.fusion;
+    if (!fusion.groups.empty() && (fusion.is_absorbed[id] || fusion.group_ended[id] >= 0))
+      return AddFusedNode(id, outer_reads);
     const OperatorTraits& traits = TraitsOf(node.domain, node.op_type);
     bool random = traits.random || !IsKnownDomain(node.domain) ||
                   (traits.window == WindowRule::kIfNotTraining && DropsOut(node, shapes_));
@@ -161,10 +175,75 @@ class DataflowBuilder {
       writes_.emplace_back(id, output);
       AddHolds(std::span(reads_).subspan(first_read), output, traits.holds_inputs);
     }
-    if (residence == Residence::kArena) {
+    if (target_ != nullptr) AddScratch({&id, 1});
+    if (residence != Residence::kArena) return random;
+    if (target_ == nullptr) {
       AddReuseChances(id, node, traits, shapes_, options_.reuse, dataflow_);
+    } else {
+      AddReuseChances(id, node, TraitsOn(*target_, node), shapes_,
+                      ReuseOn(*target_, node, options_.reuse), dataflow_);
+      dataflow_.operations[id].may_add_into = target_->MayAddInto(node);
     }
     return random;
+  }
+
+  // Returns whether the node may keep state, as an unknown operator may.
+  bool AddFusedNode(NodeId id, std::vector<ValueId>& outer_reads) {
+    const Node& node = model_[id];
+    const bool absorbed = options_.fusion.is_absorbed[id];
+    dataflow_.operations[id] = {
+        .scope = node.scope, .first_output = node.Output(0), .may_add_into = false};
+    for (const ValueId input : node.inputs) PrecedeByProducer(input, id);
+    for (const ValueId output : node.outputs) {
+      if (!output) continue;
+      AddValue(output, absorbed ? Residence::kFused : Residence::kArena);
+      writes_.emplace_back(id, output);
+    }
+    if (absorbed) return false;
+    const std::span<const NodeId> group = options_.fusion.groups[options_.fusion.group_ended[id]];
+    const size_t first_read = reads_.size();
+    bool unknown = false;
+    for (const NodeId member : group) {
+      unknown = unknown || !IsKnownDomain(model_[member].domain);
+      for (const ValueId input : model_[member].inputs) {
+        if (input && std::ranges::count(group, model_[input].producer) == 0)
+          AddRead(id, input, outer_reads);
+      }
+    }
+    Tensor& output = dataflow_.tensors[node.Output(0)];
+    size_t found = 0;
+    for (const auto& [reader, operand] : std::span(reads_).subspan(first_read)) {
+      if (options_.reuse.Has(Reuse::kInplace) && found < output.overwritable.size() &&
+          output.TakesBytes() && dataflow_[operand].TakesBytes() &&
+          dataflow_[operand].bytes == output.bytes &&
+          GroupMayOverwrite(model_, shapes_, *target_, group, operand)) {
+        output.overwritable[found++] = operand;
+      }
+    }
+    AddScratch(group);
+    return unknown;
+  }
+
+  void AddScratch(std::span<const NodeId> group) {
+    const NodeId id = group.back();
+    const auto is_computed = [&](ValueId output) {
+      return output && dataflow_[output].residence != Residence::kWeight &&
+             dataflow_[output].residence != Residence::kFolded;
+    };
+    if (!shapes_.may_run[model_[id].scope] || std::ranges::none_of(model_[id].outputs, is_computed))
+      return;
+    Tensor scratch{.scope = model_[id].scope, .producer = id, .residence = Residence::kArena};
+    int64_t bytes = 0;
+    for (const NodeId member : group) {
+      const std::optional<int64_t> needed = target_->ScratchOf(model_, member, shapes_);
+      if (!needed) scratch.residence = Residence::kUnsized;
+      bytes = CheckedAdd(bytes, needed.value_or(0));
+    }
+    if (bytes == 0 && scratch.residence == Residence::kArena) return;
+    SetBytes(scratch, bytes, "the scratch of " + model_.Describe(id));
+    scratch.shape_key = bytes;
+    dataflow_.operations[id].scratch = dataflow_.tensors.Add(scratch);
+    writes_.emplace_back(id, dataflow_[id].scratch);
   }
 
   Residence ResidenceOfOutputs(const Node& node, bool random) const {
@@ -222,6 +301,7 @@ class DataflowBuilder {
   const Model& model_;
   const Shapes& shapes_;
   const DataflowOptions& options_;
+  const Target* target_;
   IdVector<ValueId, char> is_state_;
   IdVector<ValueId, char> is_external_;
   IdVector<ValueId, char> is_container_;

@@ -5,6 +5,7 @@
 
 #include "onnx_memopt/format/reuse.h"
 #include "onnx_memopt/graph/dataflow.h"
+#include "onnx_memopt/graph/fusion.h"
 #include "onnx_memopt/io/model.h"
 #include "onnx_memopt/shapes/shapes.h"
 
@@ -22,6 +23,8 @@ struct DataflowOptions {
   std::vector<ValueId> kept;
   // State stays in the arena and may be overwritten, whatever the flags above say.
   std::vector<StatePair> state;
+  const Target* target = nullptr;
+  Fusion fusion;
 };
 
 Dataflow BuildDataflow(const Model& model, const Shapes& shapes, const DataflowOptions& options);

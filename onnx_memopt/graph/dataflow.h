@@ -15,6 +15,7 @@ enum class Residence : uint8_t {
   kArena,
   kWeight,
   kFolded,   // Computed from weights alone, at load.
+  kFused,    // It exists only inside a kernel.
   kUnsized,  // The runtime allocates these last three.
   kExternal,
   kNeverRuns,
@@ -27,8 +28,9 @@ struct Tensor {
   ScopeId scope;
   NodeId producer;
   Residence residence = Residence::kUnsized;
-  bool kept = false;  // Intact when its scope ends.
-  NodeId held_past;   // Intact after this node too.
+  bool kept = false;      // Intact when its scope ends.
+  bool uncached = false;  // Its read count is 0.
+  NodeId held_past;       // Intact after this node too.
 
   // What its producer's kernel would allow. The passes decide.
   ValueId window_of;
@@ -56,13 +58,16 @@ struct Operation {
   bool is_plain_sum = false;
   std::vector<ScopeId> bodies;
   std::vector<ConcatPart> parts;
+  bool may_add_into = true;
+  ValueId scratch;  // One more output, which nothing reads.
 };
 
 // The nodes of each scope, in the order in which they run.
 using Order = IdVector<ScopeId, std::vector<NodeId>>;
 
 // Which node reads and writes the bytes of which value: a two-sided Boost.Graph, kept out of this
-// header for what it costs to compile. A node with subgraphs reads what they capture.
+// header for what it costs to compile. A node with subgraphs reads what they capture, and a fused
+// group's last node reads for the whole group.
 class FlowGraph {
  public:
   using Edges = std::vector<std::pair<NodeId, ValueId>>;
@@ -81,9 +86,9 @@ class FlowGraph {
   std::shared_ptr<const Graph> graph_;
 };
 
-// All that the passes know of a model. Its IDs are the model's.
+// All that the passes know of a model. Its IDs are the model's, and scratch comes after its values.
 struct Dataflow {
-  int64_t alignment = 1;
+  int64_t alignment = 1;  // Of a tensor within another: the strictest that any memory asks.
   IdVector<ValueId, Tensor> tensors;
   IdVector<NodeId, Operation> operations;
   FlowGraph flow;

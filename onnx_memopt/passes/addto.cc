@@ -14,7 +14,8 @@ bool CanAccumulate(std::span<const ValueId> terms, const Dataflow& dataflow,
     if (!producer || liveness[terms[i]].end != liveness[sum].end) return false;
     if (i == 0) continue;
     if (made(terms[i]) <= made(terms[i - 1]) || is_skipped[producer] ||
-        !dataflow[producer].bodies.empty() || dataflow.flow.Readers(terms[i]).size() != 1) {
+        !dataflow[producer].bodies.empty() || !dataflow[producer].may_add_into ||
+        dataflow.flow.Readers(terms[i]).size() != 1) {
       return false;
     }
   }

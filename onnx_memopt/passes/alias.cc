@@ -76,6 +76,7 @@ class AliasFinder {
   // Returns whether the output holds its value without the node's work.
   bool Place(NodeId node, ValueId output) {
     Start(output);
+    if (output == dataflow_[node].scratch) return false;
     if (roles_[output].state != nullptr) return PlaceState(node, output, *roles_[output].state);
     if (roles_[output].starts != nullptr) TryToAccumulate(*roles_[output].starts);
     if (const ValueId total = roles_[output].adds_into) {

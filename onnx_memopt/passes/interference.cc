@@ -87,10 +87,11 @@ Interference FindInterference(const Dataflow& dataflow, const Liveness& liveness
     const Alias& alias = aliases[value];
     const StepRange life = liveness[value];
     Footprint& group = result.groups[alias.group];
-    pack::Buffer buffer{.lower = life.begin,
-                        .upper = life.end,
-                        .size = std::max(dataflow[value].padded, dataflow.alignment),
-                        .offset_in_group = alias.offset};
+    pack::Buffer buffer{
+        .lower = life.begin,
+        .upper = life.end,
+        .size = dataflow[value].bytes > 0 ? dataflow[value].padded : dataflow.alignment,
+        .offset_in_group = alias.offset};
     if (group.first_buffer < 0) {
       group = {life, 0, dataflow[value].shape_key, static_cast<int32_t>(buffers.size())};
     } else {

@@ -42,7 +42,9 @@ class Assembler {
     for (const NodeId node : model_[scope].nodes) {
       const bool in_step =
           training || (scope == kMainScope && model_[node].index >= model_.inference_nodes());
-      for (const ValueId output : dataflow_.flow.Writes(node)) AddValue(output, path, in_step);
+      for (const ValueId output : model_[node].outputs) {
+        if (output) AddValue(output, path, in_step);
+      }
       for (const ScopeId body : model_[node].bodies) AddScope(body, in_step);
     }
   }
@@ -64,6 +66,7 @@ class Assembler {
         return leave_out("its subgraph never runs at these dimensions");
       case Residence::kWeight:
       case Residence::kFolded:
+      case Residence::kFused:
         return;
     }
   }

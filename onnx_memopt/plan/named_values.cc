@@ -16,6 +16,15 @@ std::string SuggestAmong(const Model& model, std::string_view name,
   return Suggestion(name, names);
 }
 
+ValueId MainGraphValue(const Model& model, std::string_view flag, std::string_view name) {
+  if (const ValueId value = model.Find(kMainScope, name)) return value;
+  std::vector<ValueId> all;
+  for (const ValueId value : model.values().ids()) {
+    if (model[value].scope == kMainScope) all.push_back(value);
+  }
+  Fail("{}: the main graph has no tensor {}{}", flag, Quoted(name), SuggestAmong(model, name, all));
+}
+
 class StateMatcher {
  public:
   explicit StateMatcher(const Model& model)
@@ -92,16 +101,32 @@ class StateMatcher {
 
 std::vector<ValueId> ResolveKept(const Model& model, std::span<const std::string> names) {
   std::vector<ValueId> kept;
-  for (const std::string& name : names) {
-    kept.push_back(model.Find(kMainScope, name));
-    if (kept.back()) continue;
-    std::vector<ValueId> all;
-    for (const ValueId value : model.values().ids()) {
-      if (model[value].scope == kMainScope) all.push_back(value);
-    }
-    Fail("--keep: the main graph has no tensor {}{}", Quoted(name), SuggestAmong(model, name, all));
-  }
+  for (const std::string& name : names) kept.push_back(MainGraphValue(model, "--keep", name));
   return kept;
+}
+
+std::vector<Pin> ResolvePins(const Model& model, const Target& target,
+                             std::span<const std::string> words) {
+  std::vector<std::string> memories;
+  for (const Memory& memory : target.memories) memories.push_back(memory.name);
+  std::vector<Pin> pins;
+  for (const std::string& word : words) {
+    const size_t equals = word.rfind('=');
+    if (equals == std::string::npos) Fail("--pin {}: write TENSOR=MEMORY", ShellWord(word));
+    const std::string name = word.substr(equals + 1);
+    const auto memory = std::ranges::find(memories, name);
+    if (memory == memories.end()) {
+      Fail("--pin {}: the target has no memory {}{}", ShellWord(word), Quoted(name),
+           Suggestion(name, memories));
+    }
+    const Pin pin{MainGraphValue(model, "--pin", word.substr(0, equals)),
+                  static_cast<int32_t>(memory - memories.begin())};
+    const auto earlier = std::ranges::find(pins, pin.value, &Pin::value);
+    if (earlier != pins.end() && earlier->memory != pin.memory)
+      Fail("--pin gives {} two different memories", Quoted(model[pin.value].name));
+    pins.push_back(pin);
+  }
+  return pins;
 }
 
 std::vector<StatePair> ResolveState(const Model& model, std::span<const std::string> patterns) {

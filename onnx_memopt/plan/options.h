@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,7 @@
 
 #include "onnx_memopt/format/reuse.h"
 #include "onnx_memopt/shapes/assumptions.h"
+#include "onnx_memopt/target/target.h"
 
 namespace onnx_memopt {
 
@@ -16,7 +18,6 @@ enum class Strategy : uint8_t { kBest, kWic, kShared, kPool, kNaive };
 
 inline constexpr std::array<std::string_view, 5> kStrategyNames = {"best", "wic", "shared", "pool",
                                                                    "naive"};
-inline constexpr int64_t kMaxAlignment = int64_t{1} << 30;
 inline constexpr int kMaxEffort = 1'000'000;
 
 // docs/command-line.md describes each.
@@ -33,6 +34,14 @@ struct PlanOptions {
   std::vector<std::string> state;  // Each INPUT=OUTPUT, perhaps with a `*` on both sides.
   int effort = 1;
   std::optional<double> timeout_seconds;
+  std::shared_ptr<const Target> target;
+  std::vector<std::string> pins;  // Each TENSOR=MEMORY.
 };
+
+// Also takes the target's alignment, and add-to if it names a kernel for that.
+void UseTarget(PlanOptions& options, Target target);
+
+// Throws Error on a value that is out of range.
+void CheckOptions(const PlanOptions& options);
 
 }  // namespace onnx_memopt

@@ -1,32 +1,20 @@
 #include "onnx_memopt/plan/planner.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "onnx_memopt/base/checked.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/format/plan_json.h"
+#include "onnx_memopt/graph/target_rules.h"
 #include "onnx_memopt/plan/assemble.h"
+#include "onnx_memopt/plan/assemble_target.h"
 #include "onnx_memopt/plan/named_values.h"
 #include "onnx_memopt/verify/plan_index.h"
 #include "onnx_memopt/verify/verify.h"
 
 namespace onnx_memopt {
 namespace {
-
-void CheckOptions(const PlanOptions& options) {
-  if (options.alignment < 1 || options.alignment > kMaxAlignment ||
-      !std::has_single_bit(static_cast<uint64_t>(options.alignment))) {
-    Fail("--alignment must be a power of two from 1 to {}, not {}", kMaxAlignment,
-         options.alignment);
-  }
-  if (options.effort < 0 || options.effort > kMaxEffort) {
-    Fail("--effort must be from 0 to {}, not {}", kMaxEffort, options.effort);
-  }
-  if (options.timeout_seconds && !(*options.timeout_seconds >= 0))
-    Fail("--timeout must not be negative");
-}
 
 LayoutBasis MakeBasis(const Model& model, const Dataflow& dataflow,
                       std::span<const StatePair> state, bool may_reorder) {
@@ -80,25 +68,81 @@ std::vector<int64_t> LiveBytesOfPlan(const PlanResult& result, const PlanIndex& 
                              .group = 0,
                              .offset_in_group = index[value]->offset});
   }
+  for (const Operation& operation : result.dataflow.operations) {
+    if (!operation.scratch || !result.dataflow[operation.scratch].TakesBytes()) continue;
+    const StepRange life = (*result.liveness)[operation.scratch];
+    arena.buffers.push_back({life.begin, life.end, result.dataflow[operation.scratch].padded});
+  }
   return LiveBytes(arena, result.liveness->steps());
+}
+
+Fusion FuseForTarget(const Model& model, const Shapes& shapes, const DataflowOptions& options,
+                     std::span<const Pin> pins) {
+  if (options.target == nullptr || options.target->chains.empty()) return {};
+  std::vector<ValueId> exposed = options.kept;
+  for (const Pin& pin : pins) exposed.push_back(pin.value);
+  return FindFusion(model, shapes, *options.target, exposed);
+}
+
+// State keeps its aliases, which it cannot do without.
+void IsolatePinned(const Model& model, std::span<const Pin> pins, std::span<const StatePair> state,
+                   Dataflow& dataflow) {
+  std::vector<ValueId> values;
+  for (const Pin& pin : pins) {
+    if (dataflow[pin.value].residence != Residence::kArena)
+      Fail("--pin: {} is a constant, or is not planned", Quoted(model[pin.value].name));
+    if (std::ranges::none_of(state, [&](StatePair pair) {
+          return pair.current == pin.value || pair.next == pin.value;
+        }))
+      values.push_back(pin.value);
+  }
+  if (!values.empty()) Isolate(values, dataflow);
+}
+
+void WarnOfUnsizedScratch(const Model& model, PlanResult& result) {
+  for (const NodeId node : model.nodes().ids()) {
+    const ValueId scratch = result.dataflow[node].scratch;
+    if (scratch && result.dataflow[scratch].residence == Residence::kUnsized) {
+      result.warnings.push_back(
+          Format("the scratch of {} has no known size: the runtime must allocate it",
+                 model.Describe(node)));
+    }
+  }
+}
+
+void RequireWithinCapacities(const Model& model, const Plan& plan, const Target& target) {
+  for (size_t i = 0; i < target.memories.size(); ++i) {
+    const Memory& memory = target.memories[i];
+    const int64_t bytes = plan.memories.empty() ? plan.arena_bytes : plan.memories[i].bytes;
+    if (!memory.capacity || bytes <= *memory.capacity) continue;
+    Fail<CheckFailed>("{}: it does not fit the target: {} needs {} bytes, and holds {}",
+                      Printable(model.path().string()), Quoted(memory.name), bytes,
+                      *memory.capacity);
+  }
 }
 
 }  // namespace
 
 PlanResult MakePlan(Model& model, const PlanOptions& options) {
   CheckOptions(options);
-  const DataflowOptions dataflow_options{.alignment = options.alignment,
-                                         .reuse = options.reuse,
-                                         .keep_inputs = options.keep_inputs,
-                                         .external_io = options.external_io,
-                                         .constants_in_arena = options.constants_in_arena,
-                                         .kept = ResolveKept(model, options.keep),
-                                         .state = ResolveState(model, options.state)};
+  DataflowOptions dataflow_options{.alignment = options.alignment,
+                                   .reuse = options.reuse,
+                                   .keep_inputs = options.keep_inputs,
+                                   .external_io = options.external_io,
+                                   .constants_in_arena = options.constants_in_arena,
+                                   .kept = ResolveKept(model, options.keep),
+                                   .state = ResolveState(model, options.state),
+                                   .target = options.target.get()};
+  const std::vector<Pin> pins =
+      options.target ? ResolvePins(model, *options.target, options.pins) : std::vector<Pin>();
   PlanResult result{.shapes = InferShapes(model, options.assumptions),
-                    .warnings = model.warnings()};
+                    .warnings = model.warnings(),
+                    .target = options.target};
   result.warnings.insert(result.warnings.end(), result.shapes.warnings.begin(),
                          result.shapes.warnings.end());
+  dataflow_options.fusion = FuseForTarget(model, result.shapes, dataflow_options, pins);
   result.dataflow = BuildDataflow(model, result.shapes, dataflow_options);
+  IsolatePinned(model, pins, dataflow_options.state, result.dataflow);
   const LayoutBasis basis =
       MakeBasis(model, result.dataflow, dataflow_options.state, options.reorder);
   DropCostlyDeadScopes(result.shapes, basis, result.dataflow);
@@ -106,6 +150,8 @@ PlanResult MakePlan(Model& model, const PlanOptions& options) {
   ChosenLayout chosen = options.strategy == Strategy::kBest
                             ? LayOutBest(basis, options)
                             : ChosenLayout{LayOutBaseline(basis, options.strategy)};
+  const Placement placement = PlaceOnTarget(result.dataflow, options, pins, chosen);
+  result.traffic = placement.traffic;
   result.liveness = chosen.layout.liveness;
   for (const ScopeId scope : model.scopes().ids()) {
     if (model[scope].nodes == result.liveness->order[scope]) continue;
@@ -113,6 +159,10 @@ PlanResult MakePlan(Model& model, const PlanOptions& options) {
     result.reordered = true;
   }
   result.plan = AssemblePlan(model, result.shapes, result.dataflow, dataflow_options, chosen);
+  if (options.target) {
+    AssembleTargetFields(model, result.dataflow, dataflow_options, chosen, placement, result.plan);
+    WarnOfUnsizedScratch(model, result);
+  }
   result.plan.strategy = kStrategyNames[static_cast<size_t>(options.strategy)];
   result.least_packing = chosen.layout.least_packing || chosen.layout.arena == chosen.layout.peak;
   result.live_bytes = std::move(chosen.layout.live);
@@ -120,6 +170,7 @@ PlanResult MakePlan(Model& model, const PlanOptions& options) {
 }
 
 void EmbedPlan(Model& model, const PlanResult& result) {
+  if (result.target) RequireWithinCapacities(model, result.plan, *result.target);
   try {
     VerifyPlan(model, result.shapes, result.plan);
   } catch (const CheckFailed& fault) {
@@ -132,12 +183,16 @@ void EmbedPlan(Model& model, const PlanResult& result) {
 PlanResult OpenPlan(const Model& model) {
   auto [plan, shapes] = ReadVerifiedPlan(model);
   PlanResult result{.plan = std::move(plan), .shapes = std::move(shapes)};
+  if (!result.plan.target.empty())
+    result.target = std::make_shared<Target>(ParseTarget(result.plan.target, "the plan's target"));
   DataflowOptions options{.alignment = std::min(result.plan.alignment, kMaxAlignment),
                           .reuse = {},
                           .keep_inputs = result.plan.keep_inputs,
                           .external_io = result.plan.external_io,
                           .constants_in_arena = result.plan.constants_in_arena,
-                          .kept = ResolveKept(model, result.plan.kept)};
+                          .kept = ResolveKept(model, result.plan.kept),
+                          .target = result.target.get(),
+                          .fusion = FusionOfPlan(model, result.plan)};
   for (const PlannedState& pair : result.plan.state) {
     options.state.push_back(
         {model.Find(kMainScope, pair.input), model.Find(kMainScope, pair.output)});

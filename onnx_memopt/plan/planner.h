@@ -23,12 +23,15 @@ struct PlanResult {
   bool least_packing = false;       // Proven, for this order and these aliases.
   bool reordered = false;
   std::vector<std::string> warnings;
+  std::shared_ptr<const Target> target;
+  std::vector<int64_t> traffic;  // As in Placement; only from MakePlan.
 };
 
 // Puts the model's nodes in the plan's order, and changes nothing else. Throws Error.
 PlanResult MakePlan(Model& model, const PlanOptions& options);
 
-// Verifies the plan, and only then stores it in the model's metadata.
+// Verifies the plan, and only then stores it in the model's metadata. Throws CheckFailed if
+// it exceeds a capacity of its target.
 void EmbedPlan(Model& model, const PlanResult& result);
 
 // The model's embedded plan, verified and explained. Throws as ReadVerifiedPlan does.

@@ -1,10 +1,12 @@
 #include "onnx_memopt/report/summary.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/report/target_summary.h"
 
 namespace onnx_memopt {
 namespace {
@@ -71,6 +73,8 @@ std::string PeakText(const Model& model, const PlanResult& result, const Summary
   }
   if (summary.peak_tensors.size() > kMostListed)
     text += Format("  and {} more\n", summary.peak_tensors.size() - kMostListed);
+  if (summary.peak_scratch_bytes > 0)
+    text += Format("  {:>11}  of scratch\n", HumanBytes(summary.peak_scratch_bytes));
   return text;
 }
 
@@ -84,13 +88,26 @@ std::string Caveats(const Plan& plan, const Summary& summary) {
     text += Format("Assumes that {} is at most {}.\n", Quoted(name), most);
   for (const std::string& name : plan.assumed_defaults)
     text += Format("Assumes that the input {} keeps its default.\n", Quoted(name));
-  if (plan.unplanned.empty()) return text;
-  text += Format("{} unplanned, for the runtime to allocate:\n", plan.unplanned.size());
-  for (const UnplannedValue& value :
-       std::span(plan.unplanned).first(std::min(kMostListed, plan.unplanned.size()))) {
-    text += Format("  {}: {}\n", Printable(value.name), Printable(value.reason));
+  return text;
+}
+
+// Values with one cause are listed together, under the first of them.
+std::string UnplannedText(const Plan& plan) {
+  std::vector<const UnplannedValue*> firsts;
+  std::map<std::string_view, int64_t> counts;
+  for (const UnplannedValue& value : plan.unplanned) {
+    if (++counts[value.reason] == 1) firsts.push_back(&value);
   }
-  if (plan.unplanned.size() > kMostListed) text += "  and more: --json lists them all\n";
+  if (firsts.empty()) return "";
+  std::string text = Format("{} unplanned, for the runtime to allocate if it needs them:\n",
+                            plan.unplanned.size());
+  for (const UnplannedValue* value :
+       std::span(firsts).first(std::min(kMostListed, firsts.size()))) {
+    const int64_t others = counts[value->reason] - 1;
+    text += Format("  {}{}: {}\n", Printable(value->name),
+                   others > 0 ? Format(" and {} more", others) : "", Printable(value->reason));
+  }
+  if (firsts.size() > kMostListed) text += "  and others: --json lists them all\n";
   return text;
 }
 
@@ -130,6 +147,12 @@ Summary Summarize(const Model& model, const PlanResult& result) {
   }
   std::ranges::stable_sort(summary.peak_tensors, std::greater(),
                            [&](ValueId value) { return result.dataflow[value].bytes; });
+  for (const Operation& operation : result.dataflow.operations) {
+    if (!operation.scratch || !result.dataflow[operation.scratch].TakesBytes()) continue;
+    summary.no_reuse_bytes += result.dataflow[operation.scratch].padded;
+    if (liveness[operation.scratch].Contains(summary.peak_step))
+      summary.peak_scratch_bytes += result.dataflow[operation.scratch].bytes;
+  }
   for (const PlannedState& pair : plan.state)
     summary.state_bytes += result.dataflow[model.Find(kMainScope, pair.output)].bytes;
   return summary;
@@ -137,15 +160,16 @@ Summary Summarize(const Model& model, const PlanResult& result) {
 
 std::string SummaryText(const Model& model, const PlanResult& result) {
   const Summary summary = Summarize(model, result);
-  return Heading(model, result) + Figures(result, summary) + PeakText(model, result, summary) +
-         Caveats(result.plan, summary);
+  return Heading(model, result) + Figures(result, summary) + TargetText(result) +
+         PeakText(model, result, summary) + Caveats(result.plan, summary) +
+         UnplannedText(result.plan);
 }
 
 void RequireWithinBudget(const Model& model, const PlanResult& result, int64_t budget) {
   const int64_t arena = result.plan.arena_bytes;
   if (arena <= budget) return;
   std::string peak = PeakText(model, result, Summarize(model, result));
-  peak.pop_back();
+  if (!peak.empty()) peak.pop_back();
   Fail<CheckFailed>("{}: the arena needs {} bytes, {} over the budget of {}. {}",
                     Printable(model.path().string()), arena, HumanBytes(arena - budget), budget,
                     peak);

@@ -19,6 +19,7 @@ struct Summary {
   int32_t peak_step = 0;
   std::string peak_place;             // "node 4 (Conv 'stem')"
   std::vector<ValueId> peak_tensors;  // Largest first.
+  int64_t peak_scratch_bytes = 0;
 };
 
 Summary Summarize(const Model& model, const PlanResult& result);

@@ -19,7 +19,27 @@ Json PeakJson(const Model& model, const PlanResult& result, const Summary& summa
   for (const ValueId value : summary.peak_tensors) {
     tensors.push_back({{"name", model[value].name}, {"bytes", result.dataflow[value].bytes}});
   }
+  peak["scratch_bytes"] = summary.peak_scratch_bytes;
   return peak;
+}
+
+Json TargetJson(const PlanResult& result) {
+  const Plan& plan = result.plan;
+  if (!result.target) return {};
+  Json json = {{"name", plan.target_name},
+               {"fused_groups", plan.fused.size()},
+               {"scratch_blocks", plan.scratch.size()},
+               {"read_count_ranges", plan.read_counts.size()},
+               {"memories", Json::array()}};
+  for (size_t i = 0; i < result.target->memories.size(); ++i) {
+    const Memory& memory = result.target->memories[i];
+    json["memories"].push_back(
+        {{"name", memory.name},
+         {"bytes", plan.memories.empty() ? plan.arena_bytes : plan.memories[i].bytes},
+         {"capacity", memory.capacity ? Json(*memory.capacity) : Json()},
+         {"traffic_bytes", result.traffic.empty() ? Json() : Json(result.traffic[i])}});
+  }
+  return json;
 }
 
 }  // namespace
@@ -47,6 +67,7 @@ std::string SummaryJson(const Model& model, const PlanResult& result) {
                {"folded_constant_bytes", summary.folded_bytes},
                {"state_bytes", summary.state_bytes},
                {"peak", PeakJson(model, result, summary)},
+               {"target", TargetJson(result)},
                {"bounded_tensors", summary.bounded_tensors},
                {"bounds", plan.bounds},
                {"assumed_defaults", plan.assumed_defaults},

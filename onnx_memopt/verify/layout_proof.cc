@@ -63,7 +63,8 @@ class LayoutProver {
     RankBoundaries();
     AssignAddresses();
     const IdVector<ValueId, Need> needs =
-        Replay(model_, facts_.shapes, plan_, index_, addresses_, &proven_);
+        Replay(model_, facts_.shapes, plan_, index_,
+               TargetFacts(model_, facts_.shapes, plan_, index_), addresses_, &proven_);
     std::vector<Occupant> occupants;
     for (const ValueId value : facts_.value_of) {
       if (SizeOf(value) == 0) continue;
@@ -82,7 +83,9 @@ class LayoutProver {
               .kept = fixed.kept,
               .state = fixed.state,
               .unplanned = fixed.unplanned,
-              .skipped_nodes = layout.skipped_nodes};
+              .skipped_nodes = layout.skipped_nodes,
+              .target = fixed.target,
+              .fused = fixed.fused};
     for (const RangedTensor& tensor : layout.tensors) {
       const PlannedTensor& entry = fixed.tensors[plan.tensors.size()];
       plan.tensors.push_back(

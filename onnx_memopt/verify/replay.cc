@@ -68,11 +68,12 @@ std::multimap<size_t, ValueId> WrappedValues(const Model& model, const Shapes& s
 class Player {
  public:
   Player(const Model& model, const Shapes& shapes, const Plan& plan, const PlanIndex& index,
-         const Addresses& addresses, const ProvenParts* proven)
+         const TargetFacts& facts, const Addresses& addresses, const ProvenParts* proven)
       : model_(model),
         shapes_(shapes),
         plan_(plan),
         index_(index),
+        facts_(facts),
         addresses_(addresses),
         proven_(proven),
         log_(Boundaries(model, shapes, addresses, proven)),
@@ -135,13 +136,21 @@ class Player {
     if (!IsIntact(value)) FailAsOverwritten(value);
   }
 
+  std::string Named(ValueId value) const {
+    const int64_t scratch = value.index() - std::ssize(model_.values());
+    return scratch < 0 ? Quoted(model_[value].name)
+                       : Format("the scratch of node {}", plan_.scratch[scratch].node);
+  }
+
   [[noreturn]] void FailAsOverwritten(ValueId value) const {
-    const Value& culprit = model_[writers_[log_.LastWrite(RangeOf(value)) - 1]];
-    Fail<CheckFailed>(
-        "{} {} overwrites {}, which {} still needs",
-        culprit.producer ? model_.Describe(culprit.producer) + " writing" : "the input",
-        Quoted(culprit.name), Quoted(model_[value].name),
-        current_ ? model_.Describe(current_) : "the caller");
+    const ValueId culprit = writers_[log_.LastWrite(RangeOf(value)) - 1];
+    std::string who = Named(culprit);
+    if (culprit.index() < std::ssize(model_.values())) {
+      const NodeId producer = model_[culprit].producer;
+      who = (producer ? model_.Describe(producer) + " writing " : "the input ") + who;
+    }
+    Fail<CheckFailed>("{} overwrites {}, which {} still needs", who, Named(value),
+                      current_ ? model_.Describe(current_) : "the caller");
   }
 
   void PlayScope(ScopeId id, std::span<const ValueId> given) {
@@ -153,7 +162,7 @@ class Player {
     for (const ValueId input : given) Read(input);
     const std::multimap<size_t, ValueId> wrapped = WrappedValues(model_, shapes_, scope);
     for (const NodeId node : scope.nodes) {
-      PlayNode(node);
+      if (!facts_.IsAbsorbed(node)) PlayWithScratch(node);
       const size_t position = model_[node].index;
       const auto [first, last] = wrapped.equal_range(position);
       for (auto entry = first; entry != last; ++entry) Read(entry->second);
@@ -166,9 +175,45 @@ class Player {
     for (const ValueId output : scope.outputs) Read(output);
   }
 
-  void PlayNode(NodeId id) {
+  // Scratch is in use from before the first read until after the last write.
+  void PlayWithScratch(NodeId id) {
     current_ = id;
     ++moment_;
+    const int32_t index = facts_.ScratchAt(id);
+    const ValueId scratch = index >= 0 ? ValueId(model_.values().size() + index) : ValueId();
+    if (scratch) Write(scratch, RangeOf(scratch));
+    if (const std::span<const NodeId> group = facts_.GroupAt(id); !group.empty()) {
+      PlayGroup(group);
+    } else {
+      PlayNode(id);
+    }
+    Read(scratch);
+  }
+
+  void PlayGroup(std::span<const NodeId> group) {
+    const Node& last = model_[group.back()];
+    const std::vector<ValueId> operands = facts_.OperandsOf(group);
+    for (const ValueId operand : operands) Read(operand);
+    for (const ValueId output : last.outputs) {
+      if (!IsPlanned(output)) continue;
+      if (index_[output]->reuse == Reuse::kView || index_[output]->reuse == Reuse::kAddto)
+        Fail<CheckFailed>("{} is made by a fused group, which writes all of it", Named(output));
+      Write(output, RangeOf(output));
+    }
+    const bool declared =
+        plan_.required.Has(Reuse::kInplace) && std::ranges::all_of(group, [&](NodeId node) {
+          return inplace_ops_.contains(model_[node].op_type);
+        });
+    for (const ValueId operand : operands) {
+      const bool in_place = declared && IsPlanned(operand) && IsPlanned(last.Output(0)) &&
+                            RangeOf(operand) == RangeOf(last.Output(0)) &&
+                            facts_.MayRunInPlace(group, operand);
+      if (!in_place) Read(operand);
+    }
+    for (const ValueId output : last.outputs) Read(output);
+  }
+
+  void PlayNode(NodeId id) {
     const Node& node = model_[id];
     const bool skipped = node.scope == kMainScope && skipped_[node.index];
     if (skipped && (node.Is("Add") || node.Is("Sum"))) return FinishTotal(node);
@@ -217,7 +262,7 @@ class Player {
     const ValueId output = node.Output(0);
     return IsPlanned(output) && RangeOf(output) == RangeOf(node.inputs[slot]) &&
            index_[output]->reuse != Reuse::kAddto && plan_.required.Has(Reuse::kInplace) &&
-           inplace_ops_.contains(node.op_type) && MayRunInPlace(node, slot, shapes_);
+           inplace_ops_.contains(node.op_type) && facts_.MayRunInPlace(node, slot);
   }
 
   bool IsView(const Node& node, size_t slot) const {
@@ -226,8 +271,8 @@ class Player {
     return IsPlanned(source) && RangeOf(source).begin <= range.begin &&
            range.end <= RangeOf(source).end && plan_.required.Has(Reuse::kView) &&
            (proven_ != nullptr
-                ? proven_->windows.contains(node.outputs[slot])
-                : WindowStart(node, slot, shapes_) == Expr(range.begin - RangeOf(source).begin));
+                ? facts_.MayView(node) && proven_->windows.contains(node.outputs[slot])
+                : facts_.WindowStart(node, slot) == Expr(range.begin - RangeOf(source).begin));
   }
 
   void MakeOutput(const Node& node, size_t slot, int32_t before) {
@@ -242,7 +287,8 @@ class Player {
                         Quoted(model_[output].name), model_.Describe(current_));
     }
     const std::vector<ByteRange> parts = ConcatParts(node, shapes_, addresses_, proven_);
-    if (slot > 0 || !plan_.required.Has(Reuse::kConcat) || parts.empty()) {
+    if (slot > 0 || !plan_.required.Has(Reuse::kConcat) || parts.empty() ||
+        !facts_.MayPlaceOperands(node)) {
       return Write(output, RangeOf(output));
     }
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -254,8 +300,8 @@ class Player {
   void AddIntoTotal(const Node& node, ValueId term) {
     const ValueId first = model_.Find(node.scope, index_[term]->of);
     const NodeId maker = model_[first].producer;
-    if (node.scope != kMainScope || !node.bodies.empty() || RangeOf(first) != RangeOf(term) ||
-        (maker && model_[maker].index >= node.index)) {
+    if (node.scope != kMainScope || !node.bodies.empty() || !facts_.MayAddInto(node) ||
+        RangeOf(first) != RangeOf(term) || (maker && model_[maker].index >= node.index)) {
       Fail<CheckFailed>("{} cannot be added into {}", Quoted(model_[term].name),
                         Quoted(model_[first].name));
     }
@@ -289,6 +335,7 @@ class Player {
   const Shapes& shapes_;
   const Plan& plan_;
   const PlanIndex& index_;
+  const TargetFacts& facts_;
   const Addresses& addresses_;
   const ProvenParts* proven_;
   WriteLog log_;
@@ -307,9 +354,9 @@ class Player {
 }  // namespace
 
 IdVector<ValueId, Need> Replay(const Model& model, const Shapes& shapes, const Plan& plan,
-                               const PlanIndex& index, const Addresses& addresses,
-                               const ProvenParts* proven) {
-  return Player(model, shapes, plan, index, addresses, proven).PlayModel();
+                               const PlanIndex& index, const TargetFacts& facts,
+                               const Addresses& addresses, const ProvenParts* proven) {
+  return Player(model, shapes, plan, index, facts, addresses, proven).PlayModel();
 }
 
 }  // namespace onnx_memopt::verify

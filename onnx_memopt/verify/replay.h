@@ -7,10 +7,12 @@
 
 #include "onnx_memopt/shapes/shapes.h"
 #include "onnx_memopt/verify/plan_index.h"
+#include "onnx_memopt/verify/target_facts.h"
 #include "onnx_memopt/verify/write_log.h"
 
 namespace onnx_memopt::verify {
 
+// Of the model's values, and after them of the plan's scratch.
 using Addresses = IdVector<ValueId, std::optional<ByteRange>>;
 
 // For addresses that keep only the order of the real ones: what was proven of those.
@@ -29,7 +31,7 @@ struct Need {
 // each write, and requires at each read that no write has touched the value since it was made.
 // Throws CheckFailed.
 IdVector<ValueId, Need> Replay(const Model& model, const Shapes& shapes, const Plan& plan,
-                               const PlanIndex& index, const Addresses& addresses,
-                               const ProvenParts* proven = nullptr);
+                               const PlanIndex& index, const TargetFacts& facts,
+                               const Addresses& addresses, const ProvenParts* proven = nullptr);
 
 }  // namespace onnx_memopt::verify

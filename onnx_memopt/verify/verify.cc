@@ -9,6 +9,7 @@
 #include "onnx_memopt/verify/copies.h"
 #include "onnx_memopt/verify/fingerprint.h"
 #include "onnx_memopt/verify/kernel_facts.h"
+#include "onnx_memopt/verify/memories.h"
 #include "onnx_memopt/verify/plan_index.h"
 #include "onnx_memopt/verify/range_proof.h"
 #include "onnx_memopt/verify/replay.h"
@@ -21,8 +22,9 @@ constexpr int64_t kMaxBytes = int64_t{1} << 62;
 // All that can be checked of each entry without playing the model.
 class EntryChecker {
  public:
-  EntryChecker(const Model& model, const Shapes& shapes, const Plan& plan, const PlanIndex& index)
-      : model_(model), shapes_(shapes), plan_(plan), index_(index) {}
+  EntryChecker(const Model& model, const Shapes& shapes, const Plan& plan, const PlanIndex& index,
+               const verify::TargetFacts& facts)
+      : model_(model), shapes_(shapes), plan_(plan), index_(index), facts_(facts) {}
 
   void CheckAll() const {
     for (const ValueId value : model_.values().ids()) {
@@ -30,7 +32,7 @@ class EntryChecker {
         CheckPlace(*tensor);
         CheckSize(value, *tensor);
         CheckClaim(value, *tensor);
-      } else if (index_.unplanned[value] == nullptr) {
+      } else if (index_.unplanned[value] == nullptr && !IsInner(value)) {
         Require(IsConstant(value), model_[value].name,
                 "is neither planned nor listed as unplanned");
       }
@@ -52,6 +54,8 @@ class EntryChecker {
     if (!holds) Fail<CheckFailed>("{} {}", Quoted(name), fault);
   }
 
+  bool IsInner(ValueId value) const { return facts_.IsAbsorbed(model_[value].producer); }
+
   // Its inputs are judged in their own turn, so it is enough that the plan leaves them out.
   bool IsConstant(ValueId value) const {
     if (IsWeight(model_, value)) return !model_[value].updated;
@@ -59,7 +63,8 @@ class EntryChecker {
     const Node& node = model_[model_[value].producer];
     return node.bodies.empty() && !verify::IsRandom(node, shapes_) &&
            std::ranges::all_of(node.inputs, [&](ValueId input) {
-             return !input || (index_[input] == nullptr && index_.unplanned[input] == nullptr);
+             return !input || (index_[input] == nullptr && index_.unplanned[input] == nullptr &&
+                               !IsInner(input));
            });
   }
 
@@ -127,6 +132,7 @@ class EntryChecker {
   const Shapes& shapes_;
   const Plan& plan_;
   const PlanIndex& index_;
+  const verify::TargetFacts& facts_;
 };
 
 // Where each storage would start if they lay end to end.
@@ -146,9 +152,13 @@ void VerifyPlan(const Model& model, const Shapes& shapes, const Plan& plan) {
   const PlanIndex index = IndexPlan(model, plan);
   const std::vector<int64_t> storage_starts = StorageStarts(plan);
   if (plan.arena_bytes > kMaxBytes) Fail<CheckFailed>("the arena is too large");
-  EntryChecker(model, shapes, plan, index).CheckAll();
+  const verify::TargetFacts facts(model, shapes, plan, index);
+  EntryChecker(model, shapes, plan, index, facts).CheckAll();
+  verify::CheckMemories(plan, facts.target());
+  if (plan.ranges && (!plan.scratch.empty() || !plan.memories.empty()))
+    Fail<CheckFailed>("scratch and several memories cannot be proven for a range of shapes");
   if (plan.ranges) return verify::ProveRanges(model, plan);
-  verify::Addresses addresses(model.values().size());
+  verify::Addresses addresses(model.values().size() + plan.scratch.size());
   for (const bool in_arena : {true, false}) {
     for (const ValueId value : model.values().ids()) {
       const PlannedTensor* tensor = index[value];
@@ -157,8 +167,13 @@ void VerifyPlan(const Model& model, const Shapes& shapes, const Plan& plan) {
           in_arena ? tensor->offset : storage_starts[tensor->storage] + tensor->storage_offset;
       addresses[value] = {start, start + tensor->bytes};
     }
+    for (size_t i = 0; i < plan.scratch.size(); ++i) {
+      const PlannedScratch& scratch = plan.scratch[i];
+      const int64_t start = in_arena ? scratch.offset : storage_starts[scratch.storage];
+      addresses[ValueId(model.values().size() + i)] = {start, start + scratch.bytes};
+    }
     try {
-      verify::Replay(model, shapes, plan, index, addresses);
+      verify::Replay(model, shapes, plan, index, facts, addresses);
     } catch (const CheckFailed& fault) {
       Fail<CheckFailed>("in the {} layout, {}", in_arena ? "arena" : "storages", fault.what());
     }

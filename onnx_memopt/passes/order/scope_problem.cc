@@ -114,7 +114,7 @@ class ProblemBuilder {
     for (const ValueId output : dataflow_.flow.Writes(node)) {
       const Tensor& tensor = dataflow_[output];
       const ValueId source = tensor.window_of;
-      if (IsWholeView(output)) continue;
+      if (IsWholeView(output) || output == dataflow_[node].scratch) continue;
       if (source && HandedOver(source) < dataflow_[source].padded) Discount(output, tensor.padded);
       for (const ConcatPart& part : dataflow_[node].parts) {
         if (IsPlaceable(part))
@@ -146,6 +146,7 @@ class ProblemBuilder {
     };
     for (const ValueId output : dataflow_.flow.Writes(node)) {
       if (BlockOf(output) == kNoBlock || problem_.blocks[BlockOf(output)].maker != task) continue;
+      if (output == dataflow_[node].scratch) continue;
       const Tensor& tensor = dataflow_[output];
       save(tensor.window_of, problem_.blocks[BlockOf(output)].bytes);
       for (const ValueId operand : tensor.overwritable) save(operand, tensor.padded);

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "onnx_memopt/format/plan.h"
+#include "onnx_memopt/passes/read_counts.h"
+#include "onnx_memopt/plan/best_layout.h"
+#include "onnx_memopt/plan/named_values.h"
+
+namespace onnx_memopt {
+
+// What a target's memories and cache add to a layout.
+struct Placement {
+  std::vector<PlannedMemory> memories;  // Empty if there is only one.
+  std::vector<int64_t> traffic;         // Of each: the bytes that a run reads and writes there.
+  std::vector<ReadCount> read_counts;
+  std::vector<std::pair<ValueId, int64_t>> weight_offsets;
+};
+
+// Moves the layout's groups into the memories, which lie end to end in its arena, and then towards
+// equal read counts. Throws Error if values that must share bytes are pinned apart.
+Placement PlaceOnTarget(const Dataflow& dataflow, const PlanOptions& options,
+                        std::span<const Pin> pins, ChosenLayout& chosen);
+
+}  // namespace onnx_memopt

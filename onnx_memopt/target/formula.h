@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "onnx_memopt/io/model.h"
+#include "onnx_memopt/shapes/shapes.h"
+
+namespace onnx_memopt {
+
+// A number of bytes in terms of a node's shapes and attributes. docs/targets.md has the language.
+class ScratchFormula {
+ public:
+  struct Term;
+
+  // Throws Error, with the column.
+  explicit ScratchFormula(std::string_view text);
+
+  // Enough for every run; nothing if a shape that it uses has no bound. Throws Error if the node
+  // lacks something that it names, or the result is negative.
+  std::optional<int64_t> MostFor(const Node& node, const Shapes& shapes) const;
+
+ private:
+  std::shared_ptr<const Term> root_;
+};
+
+}  // namespace onnx_memopt

@@ -1,0 +1,59 @@
+#include "onnx_memopt/target/target.h"
+
+#include <filesystem>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/file.h"
+#include "onnx_memopt/base/text.h"
+
+namespace onnx_memopt {
+namespace {
+
+constexpr int64_t kMaxFileBytes = int64_t{1} << 20;
+
+}  // namespace
+
+std::string OperatorName(const Node& node) {
+  return node.domain.empty() ? std::string(node.op_type)
+                             : Format("{}:{}", node.domain, node.op_type);
+}
+
+const KernelRules& Target::RulesFor(const Node& node) const {
+  static const KernelRules unstated;
+  const auto found = kernels.find(OperatorName(node));
+  return found != kernels.end() ? found->second : unstated;
+}
+
+bool Target::MayAddInto(const Node& node) const {
+  return RulesFor(node).addto.value_or(builtin_reuse && !names_addto);
+}
+
+std::optional<int64_t> Target::ScratchOf(const Model& model, NodeId node,
+                                         const Shapes& shapes) const {
+  const std::optional<ScratchFormula>& formula = RulesFor(model[node]).scratch;
+  if (!formula) return 0;
+  try {
+    return formula->MostFor(model[node], shapes);
+  } catch (const Error& error) {
+    Fail("the target {}: kernels.{}.scratch fails for {}: {}", Quoted(name),
+         Printable(OperatorName(model[node])), model.Describe(node), error.what());
+  }
+}
+
+Target LoadTarget(const std::string& preset_or_path) {
+  std::vector<std::string> names;
+  std::string listed;
+  for (const Preset& preset : Presets()) {
+    if (preset.name == preset_or_path) return ParseTarget(preset.text, preset_or_path);
+    names.emplace_back(preset.name);
+    listed += Format("{}{}", listed.empty() ? "" : ", ", preset.name);
+  }
+  std::error_code unreadable;
+  if (!std::filesystem::exists(preset_or_path, unreadable) && !unreadable) {
+    Fail("--target: {} is neither a file nor a preset ({}){}", Quoted(preset_or_path), listed,
+         Suggestion(preset_or_path, names));
+  }
+  return ParseTarget(ReadFile(preset_or_path, kMaxFileBytes), preset_or_path);
+}
+
+}  // namespace onnx_memopt

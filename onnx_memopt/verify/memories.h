@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "onnx_memopt/format/plan.h"
+#include "onnx_memopt/target/target.h"
+
+namespace onnx_memopt::verify {
+
+// Holds the plan to the target's memories and cache pages. Throws CheckFailed.
+void CheckMemories(const Plan& plan, const std::optional<Target>& target);
+
+}  // namespace onnx_memopt::verify
