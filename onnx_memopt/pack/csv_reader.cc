@@ -58,7 +58,12 @@ std::string CsvReader::ReadCell() {
 
 std::string CsvReader::ReadQuoted() {
   std::string cell;
-  for (++at_; text_[at_] != '"' || text_[++at_] == '"';) {
+  ++at_;
+  while (true) {
+    if (text_[at_] == '"') {
+      ++at_;
+      if (text_[at_] != '"') break;
+    }
     if (at_ == text_.size()) Fail("line {}: a quote is never closed", row_line_);
     const size_t start = at_;
     if (!SkipLineEnd()) ++at_;

@@ -132,6 +132,10 @@ class Solver {
       if (!capacity_) AddSearchLane(workshop, Aim::kBelowBest, 50, runners);
     } else {
       AddBlockLane(workshop, Aim::kGoal, runners);
+      // Joining costs several passes. It pays where the first answer is far off, and else can wait.
+      if (standing_.best.height - standing_.goal < standing_.goal / 50) {
+        runners.back().least_steps = 4 * pass_steps_;
+      }
     }
     int64_t idle_rounds = 0;
     for (int64_t slice = kFirstSlice; budget > 0 && !Settled({}) && !Interrupted();) {
