@@ -4,6 +4,7 @@
 #include <chrono>
 #include <future>
 #include <memory>
+#include <numeric>
 #include <thread>
 #include <utility>
 
@@ -68,6 +69,7 @@ class Solver {
 
     grain_ = Grain(instance_);
     Merge({});
+    if (FarOff() && !Interrupted()) TryGivenOrder(budget);
     const WindowCutter cutter(instance_);
     Improve({instance_, skyline, cutter, loads_, grain_}, budget);
     return std::move(standing_);
@@ -88,6 +90,17 @@ class Solver {
     const int64_t height = std::min(standing_.best.height, findings.best.height);
     const int64_t bound = std::max(standing_.lower_bound, findings.lower_bound);
     return height <= std::max(bound, standing_.goal) || (capacity_ && bound > *capacity_);
+  }
+
+  bool FarOff() const { return standing_.best.height - standing_.goal > standing_.goal / 50; }
+
+  // Whoever listed the buffers may have known how they fit.
+  void TryGivenOrder(int64_t& budget) {
+    std::vector<int32_t> order(instance_.items.size());
+    std::iota(order.begin(), order.end(), 0);
+    int64_t steps = 0;
+    Merge({FirstFit(instance_, order, kGiveUpWhenSlow, steps)});
+    budget -= std::min(steps, budget / 4);
   }
 
   bool Interrupted() const {
@@ -132,10 +145,8 @@ class Solver {
       if (!capacity_) AddSearchLane(workshop, Aim::kBelowBest, 50, runners);
     } else {
       AddBlockLane(workshop, Aim::kGoal, runners);
-      // Joining costs several passes. It pays where the first answer is far off, and else can wait.
-      if (standing_.best.height - standing_.goal < standing_.goal / 50) {
-        runners.back().least_steps = 4 * pass_steps_;
-      }
+      // Joining costs several passes, which can wait if there is little to gain.
+      if (!FarOff()) runners.back().least_steps = 4 * pass_steps_;
     }
     int64_t idle_rounds = 0;
     for (int64_t slice = kFirstSlice; budget > 0 && !Settled({}) && !Interrupted();) {

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
+
 #include "onnx_memopt/base/checked.h"
 #include "onnx_memopt/pack/check.h"
 #include "onnx_memopt/pack/search.h"
@@ -148,6 +150,17 @@ TEST(Solve, FillsTheGapsInGroupsEvenWhereThereAreTooManyToTry) {
   const Solution solution = Solve(problem, {.effort = 0});
   ExpectValid(problem, solution);
   EXPECT_LT(solution.height, solution.lower_bound * 11 / 10);
+}
+
+TEST(Solve, TriesTheGivenOrder) {
+  Problem problem = Jigsaw(1, 400, 1 << 20);
+  const std::vector<int64_t> offsets = Solve(problem).offsets;
+  std::multimap<int64_t, Buffer> rising;
+  for (size_t i = 0; i < offsets.size(); ++i) rising.emplace(offsets[i], problem.buffers[i]);
+  problem.buffers.clear();
+  for (const auto& [offset, buffer] : rising) problem.buffers.push_back(buffer);
+  EXPECT_GT(Solve(problem, {.effort = 0}).height, 1 << 20);
+  EXPECT_EQ(Solve(problem, {.max_steps = 1}).height, 1 << 20);
 }
 
 TEST(Solve, ImprovesOnItsFirstAnswerEquallyWithAnyThreadCount) {
