@@ -107,6 +107,7 @@ void Hints::NoteOpset(const Node& node) {
 
 std::vector<std::string> Hints::Warnings(const Shapes& shapes) const {
   std::vector<std::string> warnings;
+  warnings.reserve(newer_opsets_.size());
   for (const auto& [domain, opset] : newer_opsets_) {
     warnings.push_back(
         Format("opset {} of {} is newer than {}, the last known here; known "

@@ -224,6 +224,7 @@ std::vector<Numbers> PlacesInInputs(Op& op) {
     if (!Foldable(op, slot)) return {};
   }
   std::vector<Numbers> places;
+  places.reserve(op.inputs());
   for (size_t slot = 0; slot < op.inputs(); ++slot) {
     places.push_back(BroadcastPlaces(op.Shape(slot), op.Out().dims.value()));
   }

@@ -58,6 +58,7 @@ class Induction {
     if (bounded) SweepOnce(Sweep::Runs::kMaybe);
     Iterated result{trips, {}, Slices()};
     std::vector<Hull> all;
+    all.reserve(assumed_.size());
     for (size_t i = 0; i < assumed_.size(); ++i) all.push_back(AllValues(i));
     for (size_t i = 0; i < assumed_.size(); ++i) {
       result.state.push_back(FinalState(op_, AnyOf(last[i], sweep_), all[i]));
@@ -75,6 +76,7 @@ class Induction {
 
   void SweepOnce(Sweep::Runs runs) {
     std::vector<ValueShape> state;
+    state.reserve(assumed_.size());
     for (const Hull& hull : assumed_) state.push_back(AnyOf(hull, sweep_));
     const std::optional<Expr>& most = iteration_.most_trips;
     const Expr number = op_.Unknown(most ? std::optional(Max(*most - 1, 0)) : std::nullopt);

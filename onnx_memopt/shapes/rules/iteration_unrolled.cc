@@ -31,6 +31,7 @@ class Unrolling {
     const bool may_end_sooner = NextCondition(op_, iteration_) != 1;
     if (most > limit && !may_end_sooner) return std::nullopt;
     std::vector<ValueShape> general;
+    general.reserve(inside_.size());
     for (const ValueId id : inside_) general.push_back(sweep_[id]);
     if (SweepTrips(most, limit)) return Finish();
     for (size_t i = 0; i < inside_.size(); ++i) sweep_.Redefine(inside_[i], std::move(general[i]));
