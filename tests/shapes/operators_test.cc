@@ -177,8 +177,8 @@ TEST(SymbolicTest, ExpressionsGiveTheSizesOfEveryBinding) {
            "y = MaxPool<kernel_shape = [2], strides = [3], ceil_mode = 1>(r)",
            R"(y = Resize(r, "", scales))",
            "a, y = Split<axis = 2, num_outputs = 2>(r)",
-           "s = Shape(r)  f = Cast<to = 1>(s)  d = Div(f, three)  c = Ceil(d)  t = Cast<to = 7>(c) "
-           " y = ConstantOfShape(t)",
+           R"(s = Shape(r)  f = Cast<to = 1>(s)  d = Div(f, three)  c = Ceil(d)  t = Cast<to = 7>(c)
+              y = ConstantOfShape(t))",
        }) {
     const std::string all =
         Format("k = Clip(n, two, most)  x = ConstantOfShape(k)  r = Reshape(x, row)  {}", nodes);
