@@ -127,6 +127,30 @@ class Mover {
   std::vector<size_t> groups_;
 };
 
+// Packs afresh, one count after another. Nothing if that is higher.
+std::optional<GroupPlaces> PackedByCount(int32_t memory, const GroupShapes& shapes,
+                                         const ReadBlocks& blocks, int64_t alignment, int direction,
+                                         GroupPlaces places) {
+  Groups groups;
+  std::vector<std::pair<int32_t, int64_t>> ranks(shapes.size());
+  for (int32_t group = 0; group < std::ssize(shapes); ++group) {
+    if (places.memory[group] != memory) continue;
+    groups.push_back(group);
+    if (blocks.of_group[group].empty()) continue;
+    const CountedRange largest = std::ranges::max(blocks.of_group[group], {}, &CountedRange::bytes);
+    ranks[group] = {direction * largest.count, -largest.bytes};
+  }
+  std::ranges::stable_sort(groups, {}, [&](int32_t group) { return ranks[group]; });
+  const pack::Problem problem = ProblemOf(shapes, groups, alignment, {});
+  const std::vector<int64_t> of_buffers = FirstFitAsListed(problem);
+  for (size_t i = 0; i < of_buffers.size(); ++i) {
+    if (of_buffers[i] + problem.buffers[i].size > places.heights[memory]) return std::nullopt;
+  }
+  const std::vector<int64_t> offsets = OffsetsOf(shapes, groups, of_buffers);
+  for (size_t i = 0; i < groups.size(); ++i) places.offset[groups[i]] = offsets[i];
+  return places;
+}
+
 }  // namespace
 
 std::vector<CountedRange> BlocksIn(int32_t memory, const ReadBlocks& blocks,
@@ -142,14 +166,21 @@ std::vector<CountedRange> BlocksIn(int32_t memory, const ReadBlocks& blocks,
 
 void GatherEqualCounts(int32_t memory, const GroupShapes& shapes, const ReadBlocks& blocks,
                        int64_t page, int64_t alignment, int64_t steps, GroupPlaces& places) {
+  if (steps == 0) return;
   int64_t least = BlurredBytes(BlocksIn(memory, blocks, places), page);
-  Mover mover(memory, shapes, blocks, page, alignment, places);
-  for (int round = 0; round < kMostRounds && least > 0 && mover.Round(steps); ++round) {
-    const int64_t blurred = BlurredBytes(BlocksIn(memory, blocks, mover.places()), page);
-    if (blurred >= least) continue;
+  const auto offer = [&](const GroupPlaces& other) {
+    const int64_t blurred = BlurredBytes(BlocksIn(memory, blocks, other), page);
+    if (blurred >= least) return;
     least = blurred;
-    places = mover.places();
+    places = other;
+  };
+  for (const int direction : {-1, 1}) {
+    if (const auto packed = PackedByCount(memory, shapes, blocks, alignment, direction, places))
+      offer(*packed);
   }
+  Mover mover(memory, shapes, blocks, page, alignment, places);
+  for (int round = 0; round < kMostRounds && least > 0 && mover.Round(steps); ++round)
+    offer(mover.places());
 }
 
 }  // namespace onnx_memopt

@@ -5,7 +5,6 @@
 #include <random>
 
 #include "onnx_memopt/base/checked.h"
-#include "onnx_memopt/pack/first_fit.h"
 #include "onnx_memopt/pack/solve.h"
 
 namespace onnx_memopt {
@@ -14,8 +13,6 @@ namespace {
 constexpr Budget::Rate kTrialRate = {.fixed = 3'000'000, .per_item = 2000};
 constexpr Budget::Rate kPackingRate = {.fixed = 400'000, .per_item = 200};
 constexpr int64_t kStepsPerGroupAndTrial = 100;
-
-using Groups = std::vector<int32_t>;
 
 struct Extent {
   int64_t begin = INT64_MAX;
@@ -136,12 +133,10 @@ class Spreader {
     const int64_t limit = *capacity / alignment * alignment;
     std::vector<int64_t> offsets;
     if (choose_first) offsets = PackThoseThatCanFit(memory, limit, groups);
-    pack::Problem problem = ProblemOf(groups, alignment, offsets);
+    pack::Problem problem = ProblemOf(problem_.shapes, groups, alignment, offsets);
     problem.buffers.push_back(
         {.upper = steps_, .size = AlignUp(tallest_, alignment), .fixed_offset = limit});
-    std::vector<int32_t> order(problem.buffers.size());
-    std::iota(order.begin(), order.end(), 0);
-    offsets = OffsetsOf(groups, pack::PlaceInOrder(problem, order));
+    offsets = OffsetsOf(problem_.shapes, groups, FirstFitAsListed(problem));
     for (size_t i = 0; i < groups.size(); ++i) {
       if (EndOf(groups[i], offsets[i], alignment) <= limit || problem_.pins[groups[i]] >= 0)
         Put(groups[i], memory, offsets[i], places);
@@ -162,9 +157,10 @@ class Spreader {
       for (int64_t& total : during) total += bytes;
       chosen.push_back(group);
     }
-    pack::Problem problem = ProblemOf(chosen, alignment, {});
+    pack::Problem problem = ProblemOf(problem_.shapes, chosen, alignment, {});
     problem.capacity = limit;
-    const std::vector<int64_t> packed = OffsetsOf(chosen, Solve(problem, PackingSteps() / 4));
+    const std::vector<int64_t> packed =
+        OffsetsOf(problem_.shapes, chosen, Solve(problem, PackingSteps() / 4));
     std::vector<char> fits(extents_.size());
     std::vector<int64_t> offsets;
     for (size_t i = 0; i < chosen.size(); ++i) {
@@ -187,8 +183,9 @@ class Spreader {
   }
 
   void Pack(int32_t memory, const Groups& groups, int64_t steps, GroupPlaces& places) const {
-    const pack::Problem problem = ProblemOf(groups, problem_.memories[memory].alignment, {});
-    const std::vector<int64_t> offsets = OffsetsOf(groups, Solve(problem, steps));
+    const pack::Problem problem =
+        ProblemOf(problem_.shapes, groups, problem_.memories[memory].alignment, {});
+    const std::vector<int64_t> offsets = OffsetsOf(problem_.shapes, groups, Solve(problem, steps));
     for (size_t i = 0; i < groups.size(); ++i) Put(groups[i], memory, offsets[i], places);
   }
 
@@ -199,35 +196,6 @@ class Spreader {
                                  .timeout_seconds = budget_.SecondsLeft(),
                                  .max_steps = steps})
         .offsets;
-  }
-
-  // The first groups are fixed at `fixed`.
-  pack::Problem ProblemOf(const Groups& groups, int64_t alignment,
-                          std::span<const int64_t> fixed) const {
-    pack::Problem problem;
-    int32_t rigid = 0;
-    for (size_t i = 0; i < groups.size(); ++i) {
-      const std::vector<pack::Buffer>& shape = problem_.shapes[groups[i]];
-      const int32_t number = shape.size() > 1 ? rigid++ : pack::kNoGroup;
-      for (pack::Buffer piece : shape) {
-        piece.size = AlignUp(piece.size, alignment);
-        piece.group = number;
-        if (i < fixed.size()) piece.fixed_offset = fixed[i] + piece.offset_in_group;
-        problem.buffers.push_back(piece);
-      }
-    }
-    return problem;
-  }
-
-  std::vector<int64_t> OffsetsOf(const Groups& groups,
-                                 const std::vector<int64_t>& of_buffers) const {
-    std::vector<int64_t> offsets;
-    size_t buffer = 0;
-    for (const int32_t group : groups) {
-      offsets.push_back(of_buffers[buffer] - problem_.shapes[group][0].offset_in_group);
-      buffer += problem_.shapes[group].size();
-    }
-    return offsets;
   }
 
   int64_t EndOf(int32_t group, int64_t offset, int64_t alignment) const {

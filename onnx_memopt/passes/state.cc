@@ -78,7 +78,9 @@ class StateFinder {
     }
     if (writer_reads && !dataflow_[written].MayOverwrite(current)) {
       throw StateRefused(
-          index, "the node that writes the new value reads the old, and may not run in place",
+          index,
+          "the node that writes the new value reads the old, and may not run in place; "
+          "an Identity after it would copy the new value there",
           writer);
     }
   }
