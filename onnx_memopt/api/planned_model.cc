@@ -35,8 +35,8 @@ PlannedModel PlannedModel::Plan(const ModelSource& source, const std::vector<std
   const std::optional<int64_t> budget = parsed.BudgetBytes();
   auto state = std::make_shared<State>(Load(source));
   state->result = MakePlan(state->model, options);
-  EmbedPlan(state->model, state->result);
   if (budget) RequireWithinBudget(state->model, state->result, *budget);
+  EmbedPlan(state->model, state->result);
   return PlannedModel(std::move(state));
 }
 

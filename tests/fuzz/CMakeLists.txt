@@ -13,3 +13,6 @@ endfunction()
 memopt_fuzzer(loader memopt_plan)
 memopt_fuzzer(plan memopt_format)
 memopt_fuzzer(csv memopt_pack)
+memopt_fuzzer(target memopt_plan)
+target_compile_definitions(target_fuzzer PRIVATE
+  ONNX_MEMOPT_FUZZ_MODEL="${PROJECT_SOURCE_DIR}/models/small_cnn.onnx")

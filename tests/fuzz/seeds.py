@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import hashlib
+import json
 import re
 import subprocess
 import sys
@@ -14,7 +15,12 @@ import onnx
 ROOT = Path(__file__).resolve().parents[2]
 HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
 MOST_BYTES = 1 << 15
-PLAN_FLAGS = [[], ["--reuse=view,inplace,concat,addto", "--keep-inputs", "--constants=arena"]]
+PLAN_FLAGS = [
+    [],
+    ["--target=npu"],
+    ["--target=microcontroller"],
+    ["--reuse=view,inplace,concat,addto", "--keep-inputs", "--constants=arena"],
+]
 
 
 def files(pattern):
@@ -67,8 +73,23 @@ def tables():
     yield from (text.encode(errors="replace") for text in literals() if "lower" in text)
 
 
+def targets():
+    yield from (path.read_bytes() for path in (ROOT / "targets").glob("*.json"))
+    yield from (text.encode(errors="replace") for text in literals() if text.startswith('{"'))
+    for path in files("*target*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Dict):
+                with contextlib.suppress(ValueError, TypeError):
+                    yield json.dumps(ast.literal_eval(node)).encode()
+
+
 if __name__ == "__main__":
     target, folder = sys.argv[1:]
-    for seed in {"loader": models_with_and_without_plans, "plan": plans, "csv": tables}[target]():
+    for seed in {
+        "loader": models_with_and_without_plans,
+        "plan": plans,
+        "csv": tables,
+        "target": targets,
+    }[target]():
         if len(seed) <= MOST_BYTES:
             (Path(folder) / hashlib.sha1(seed).hexdigest()).write_bytes(seed)

@@ -66,6 +66,7 @@ def test_a_path_a_proto_and_bytes_give_the_commands_plan(models, memopt, plan_of
         ({"state": {"x": "y"}, "effort": 0, "timeout": 5}, ["--state=x=y", "--effort=0"]),
         ({"shapes": {"x": (3, 16)}, "budget": "1KiB"}, ["--shape=x=3,16"]),
         ({"keep_inputs": False, "reorder": True, "budget": None}, []),
+        ({"target": "cautious"}, ["--target=cautious"]),
         ({"flags": ["--alignment", "8"]}, ["--alignment=8"]),
     ],
 )
@@ -77,7 +78,8 @@ def test_options_are_the_flags(dynamic, memopt, plan_of, options, flags):
 def test_every_flag_of_plan_has_an_option(memopt):
     words = memopt("plan", "--help").stdout.replace(",", " ").split()
     flags = {word[2:].replace("-", "_") for word in words if word.startswith("--")}
-    renamed = {"dim": "dims", "shape": "shapes", "bound": "bounds", "no_reorder": "reorder"}
+    renamed = {"dim": "dims", "shape": "shapes", "bound": "bounds", "pin": "pins"}
+    renamed["no_reorder"] = "reorder"
     wanted = {renamed.get(flag, flag) for flag in flags} - {"help", "output", "json"}
     assert {"dims", "effort"} <= wanted <= set(onnx_memopt.PlanOptions.__annotations__)
 

@@ -193,3 +193,25 @@ def test_refuses_a_model_without_a_plan_and_spares_its_input(memopt, models, tmp
     memopt("plan", models / "small_cnn.onnx", "-o", "planned.onnx")
     memopt("report", "planned.onnx", "-o", "./planned.onnx", status=2)
     memopt("verify", "planned.onnx")
+
+
+def test_shows_a_targets_scratch_and_memories(show, browser, models, tmp_path):
+    target = {
+        "format": 1,
+        "memories": [
+            {"name": "fast", "capacity": "100KiB", "cost": 1},
+            {"name": "slow", "cost": 9},
+        ],
+        "kernels": {"Conv": {"scratch": 4096}},
+    }
+    (tmp_path / "target.json").write_text(json.dumps(target))
+    plan = show(models / "small_cnn.onnx", "--target=target.json")
+    browser.click("#search")
+    browser.type("scratch of")
+    assert len(listed(browser)) == len(plan["scratch"]) > 0
+    first = plan["scratch"][0]
+    browser.mouse("mouseMoved", point_at(browser, first["node"] + 1.5, first["offset"] + 2048))
+    assert browser.texts("#tooltip b")[0].startswith(f"scratch of node {first['node']} ")
+    memory = plan["memories"][first.get("memory", 0)]
+    place = f"{memory['name']}, at {first['offset'] - memory['base']:,}"
+    assert place in browser.texts("#tooltip dd")

@@ -18,13 +18,14 @@ class PlanOptions(TypedDict, total=False):
     strategy: Literal["best", "wic", "shared", "pool", "naive"] | None
     reuse: str | Iterable[Literal["view", "inplace", "concat", "addto"]] | None
     reorder: bool | None
-    alignment: int | None
+    alignment: int | str | None
     keep_inputs: bool | None
     external_io: bool | None
     keep: str | Iterable[str] | None
     constants: Literal["folded", "arena"] | None
     state: Mapping[str, str] | None
     target: str | os.PathLike[str] | None
+    pins: Mapping[str, str] | None
     budget: int | str | None
     effort: int | None
     timeout: float | None
@@ -59,6 +60,7 @@ _WRITERS: dict[str, Callable[[Any], list[str]]] = {
     "shapes": _pairs("--shape", _shape),
     "bounds": _pairs("--bound", str),
     "state": _pairs("--state", str),
+    "pins": _pairs("--pin", str),
     "reuse": lambda kinds: ["--reuse", ",".join(_words(kinds)) or "none"],
     "keep": lambda names: [f"--keep={name}" for name in _words(names)],
     "reorder": lambda wanted: [] if wanted else ["--no-reorder"],
