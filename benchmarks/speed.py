@@ -93,10 +93,12 @@ def training(nodes: int) -> onnx.ModelProto:
 def scaling(makers: list[Callable[[int], onnx.ModelProto]], folder: Path) -> None:
     for make in makers:
         previous: dict[str, tuple[float, int]] = {}
-        for nodes in (10_000, 100_000, 1_000_000):
+        for nodes, repeats in ((10_000, 5), (100_000, 3), (1_000_000, 2)):
             onnx.save(make(nodes), folder / "in.onnx")
             for effort in ("0", "1"):
-                seconds, resident = timed(folder / "in.onnx", folder, 1, effort)
+                # A new process each time: only a small model could reuse an earlier run's heap.
+                runs = [timed(folder / "in.onnx", folder, 0, effort) for _ in range(repeats)]
+                seconds, resident = min(runs, key=lambda run: run[0][effort])
                 line = f"{make.__name__:9}{nodes:8} nodes, effort {effort}: "
                 line += f"{seconds[effort]:7.3f} s {resident >> 20:5} MiB"
                 if effort in previous:

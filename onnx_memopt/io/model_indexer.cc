@@ -164,12 +164,23 @@ class ModelIndexer {
     model_.nodes_[id].outputs = std::span(slots).last(proto.output_size());
   }
 
+  // Most inputs come from the node before, and in a large model its name is far nearer than the
+  // table's entry.
+  ValueId FindInput(NodeId id, std::string_view name) const {
+    const Node& node = model_[id];
+    if (node.index > 0) {
+      const ValueId previous = model_[model_[node.scope].nodes[node.index - 1]].Output(0);
+      if (previous && model_[previous].name == name) return previous;
+    }
+    return model_.Find(node.scope, name);
+  }
+
   void Connect(NodeId id, int depth) {
     const onnx::NodeProto& proto = *model_[id].proto;
     const ScopeId scope = model_[id].scope;
     std::vector<ValueId>& slots = Tables(scope).slots;
     for (const std::string& name : proto.input()) {
-      slots.push_back(name.empty() ? ValueId() : model_.Find(scope, name));
+      slots.push_back(name.empty() ? ValueId() : FindInput(id, name));
       if (!name.empty() && !slots.back()) {
         Fail("{} reads {}, which no input, initializer or node in its scope defines",
              model_.Describe(id), Quoted(name));

@@ -13,9 +13,18 @@ PlanIndex IndexPlan(const Model& model, const Plan& plan) {
   PlanIndex index;
   index.planned.resize(model.values().size());
   index.unplanned.resize(model.values().size());
+  // Entries mostly follow the values' own order, which saves a search of a large table.
+  size_t next = 0;
+  const auto find = [&](ScopeId scope, std::string_view name) {
+    const bool follows = next < model.values().size() && model[ValueId(next)].scope == scope &&
+                         model[ValueId(next)].name == name;
+    const ValueId value = follows ? ValueId(next) : model.Find(scope, name);
+    next = value.index() + 1;
+    return value;
+  };
   const auto resolve = [&](const std::string& name, const std::string& path) {
     const auto scope = scopes.find(path);
-    const ValueId value = scope != scopes.end() ? model.Find(scope->second, name) : ValueId();
+    const ValueId value = scope != scopes.end() ? find(scope->second, name) : ValueId();
     if (!value || model[value].scope != scope->second) {
       Fail<CheckFailed>("the plan lists {}, which {} does not define", Quoted(name),
                         path.empty() ? "the main graph" : "the scope " + Quoted(path));

@@ -98,11 +98,17 @@ class EntryChecker {
             tensor.name, "has the wrong shape");
   }
 
+  ValueId FindPartner(ValueId value, std::string_view name) const {
+    const NodeId producer = model_[value].producer;
+    const ValueId first = producer ? model_[producer].Input(0) : ValueId();
+    return first && model_[first].name == name ? first : model_.Find(model_[value].scope, name);
+  }
+
   void CheckClaim(ValueId value, const PlannedTensor& tensor) const {
     if (tensor.reuse == Reuse::kNone) return;
     Require(plan_.required.Has(tensor.reuse), tensor.name,
             "uses a kind of reuse that is not in `requires`");
-    const PlannedTensor* other = index_[model_.Find(model_[value].scope, tensor.of)];
+    const PlannedTensor* other = index_[FindPartner(value, tensor.of)];
     const bool may_shift = tensor.reuse == Reuse::kView || tensor.reuse == Reuse::kConcat;
     Require(other != nullptr && other != &tensor && other->storage == tensor.storage &&
                 other->offset - tensor.offset == other->storage_offset - tensor.storage_offset &&

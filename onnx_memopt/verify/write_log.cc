@@ -14,7 +14,12 @@ WriteLog::WriteLog(std::vector<int64_t> boundaries) : boundaries_(std::move(boun
 }
 
 size_t WriteLog::Leaf(int64_t address) const {
-  return leaves_ + (std::ranges::lower_bound(boundaries_, address) - boundaries_.begin());
+  auto& [known, leaf] = recent_leaves_[static_cast<uint64_t>(address) * 0x9E3779B97F4A7C15 >> 58];
+  if (leaf == 0 || known != address) {
+    known = address;
+    leaf = leaves_ + (std::ranges::lower_bound(boundaries_, address) - boundaries_.begin());
+  }
+  return leaf;
 }
 
 int32_t WriteLog::Write(ByteRange range) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace onnx_memopt::verify {
@@ -34,6 +36,8 @@ class WriteLog {
 
   std::vector<int64_t> boundaries_;
   size_t leaves_ = 1;
+  // By a hash of the address: a node asks about the same few again and again.
+  mutable std::array<std::pair<int64_t, size_t>, 64> recent_leaves_{};
   std::vector<Cell> cells_;
   int32_t writes_ = 0;
 };
