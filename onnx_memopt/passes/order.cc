@@ -14,6 +14,24 @@ constexpr Budget::Rate kBoundRate = {.fixed = 400'000, .per_item = 200};
 // Smaller scopes are searched with every byte counted, and so exactly.
 constexpr size_t kLeastNodesToCoarsen = 64;
 
+// An output that shares nothing with its node's operands lies beside the largest of them. The
+// relaxed problem misses this where that operand is a window or a Concat.
+int64_t MostForOneNode(const Dataflow& dataflow) {
+  int64_t most = 0;
+  for (const NodeId node : dataflow.operations.ids()) {
+    const ValueId output = dataflow[node].first_output;
+    if (!output || !dataflow[output].TakesBytes() || dataflow[output].window_of ||
+        dataflow[output].overwritable[0] || !dataflow[node].parts.empty() ||
+        dataflow[node].is_plain_sum)
+      continue;
+    for (const ValueId operand : dataflow.flow.Reads(node)) {
+      if (dataflow[operand].TakesBytes())
+        most = std::max(most, dataflow[operand].padded + dataflow[output].padded);
+    }
+  }
+  return most;
+}
+
 class OrderSearcher {
  public:
   OrderSearcher(const Dataflow& dataflow, const Order& given, const NodeEdges& extra,
@@ -96,6 +114,7 @@ OrderSearch SearchOrders(const Dataflow& dataflow, const Liveness& given, const 
   OrderSearcher searcher(dataflow, given.order, extra, budget);
   offer(searcher.Search({}));
   offer(searcher.Prove(result.bound));
+  result.bound = std::max(result.bound, MostForOneNode(dataflow));
   if (std::ranges::none_of(dataflow.operations, &Operation::is_plain_sum)) return result;
 
   // Add-to is decided first, on an order that favours it, and the search then keeps it possible.

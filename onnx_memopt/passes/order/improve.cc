@@ -41,6 +41,22 @@ std::vector<char> FindNarrowPoints(const Problem& problem) {
   return narrow;
 }
 
+// Of the tasks on a longest path, the one at the highest step. Others can often run early or late,
+// where little is alive, so a cut round them proves little.
+int32_t HighestOnALongestPath(const Problem& problem, const Schedule& schedule) {
+  std::vector<int32_t> before(problem.size());
+  std::vector<int32_t> after(problem.size());
+  for (int32_t task = 0, mirrored = problem.size() - 1; mirrored >= 0; ++task, --mirrored) {
+    for (const int32_t needed : problem.predecessors[task])
+      before[task] = std::max(before[task], before[needed] + 1);
+    for (const int32_t next : problem.successors[mirrored])
+      after[mirrored] = std::max(after[mirrored], after[next] + 1);
+  }
+  return std::ranges::max(schedule.tasks, {}, [&](int32_t task) {
+    return std::pair(before[task] + after[task], schedule.during[schedule.position[task]]);
+  });
+}
+
 Schedule Polished(const Problem& problem, const Sequence& sequence, int64_t limit, int64_t& steps) {
   steps -= 5 * kStepsPerTaskAndPass * problem.size();
   Schedule plain(problem, Postponed(problem, sequence));
@@ -65,6 +81,11 @@ class Improver {
   }
 
   Improved Run() && {
+    if (!highest_.empty()) {
+      const int32_t task = HighestOnALongestPath(problem_, schedule_);
+      if (const std::optional<Cut> cut = CutAround(problem_, schedule_, task, steps_))
+        bound_ = std::max(bound_, cut->bound);
+    }
     while (steps_ > 0 && !highest_.empty() && !budget_.TimeIsUp()) {
       const auto [peak, step] = highest_.top();
       if (peak <= bound_) break;
