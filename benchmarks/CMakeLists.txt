@@ -6,3 +6,11 @@ target_link_libraries(placement_benchmark PRIVATE memopt_pack)
 
 add_executable(shapes_speed shapes_speed.cc)
 target_link_libraries(shapes_speed PRIVATE memopt_shapes ${ONNX_LIBRARIES})
+
+add_executable(time_executor time_executor.cc)
+target_link_libraries(time_executor PRIVATE memopt_runtime)
+if(ORT_LIBRARY)
+  add_executable(time_session time_session.cc)
+  target_include_directories(time_session PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(time_session PRIVATE onnx_memopt_ort ${ORT_LIBRARY})
+endif()

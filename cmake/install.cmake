@@ -39,7 +39,7 @@ set_target_properties(onnx-memopt PROPERTIES
   INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/onnx_memopt)
 
 install(TARGETS onnx-memopt RUNTIME_DEPENDENCY_SET bundle)
-install(TARGETS onnx_memopt EXPORT onnx_memopt)
+install(TARGETS onnx_memopt memopt_reader EXPORT onnx_memopt)
 if(ONNX_MEMOPT_BUNDLE AND ORT_LIBRARY)
   file(REAL_PATH ${ORT_LIBRARY} ort_file)
   install(FILES ${ort_file} RENAME libonnxruntime.so.1 DESTINATION ${CMAKE_INSTALL_LIBDIR}/onnx_memopt)
@@ -56,6 +56,7 @@ if(ONNX_MEMOPT_BUNDLE)
           PRE_EXCLUDE_REGEXES ${memopt_c_runtime} POST_EXCLUDE_REGEXES "^(/usr)?/lib")
 endif()
 install(DIRECTORY include/ TYPE INCLUDE)
+install(DIRECTORY schemas DESTINATION ${CMAKE_INSTALL_DATADIR}/onnx_memopt)
 install(FILES LICENSE third_party/README.md third_party/NOTICES.txt
         DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/onnx_memopt)
 

@@ -20,3 +20,7 @@ target_compile_options(test_support PRIVATE -O0)
 
 memopt_test(io test_support)
 memopt_test(shapes test_support)
+
+memopt_test(reader)
+memopt_test(runtime memopt_plan test_support)
+target_compile_definitions(runtime_test PRIVATE ONNX_MEMOPT_MODELS="${PROJECT_SOURCE_DIR}/models")

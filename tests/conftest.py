@@ -55,3 +55,34 @@ def plan_of(tmp_path):
 def models():
     """The folder of example models."""
     return ROOT / "models"
+
+
+@pytest.fixture
+def quantized_block(text_model):
+    """An int8 convolution and its activation, between DequantizeLinear and QuantizeLinear."""
+    return text_model("""g (int8[1,2,32,32] x) => (int8[1,2,32,32] y)
+        <int8[2,2,1,1] w = {1, -2, 3, 4}, float step = {0.1}, int8 zero = {0}> {
+          real_x = DequantizeLinear(x, step, zero)
+          real_w = DequantizeLinear(w, step, zero)
+          conv = Conv(real_x, real_w)
+          relu = Relu(conv)
+          y = QuantizeLinear(relu, step, zero)
+        }""")
+
+
+@pytest.fixture
+def two_memories(tmp_path):
+    """A target with a fused group, scratch, two memories and read counts."""
+    target = {
+        "format": 1,
+        "name": "two_memories",
+        "kernels": {"Conv": {"scratch": "256"}},
+        "fuse": [["DequantizeLinear", "Conv", "Relu", "QuantizeLinear"]],
+        "memories": [
+            {"name": "sram", "capacity": "3KiB", "alignment": 16, "cost": 1},
+            {"name": "dram", "capacity": "1GiB", "alignment": 64, "cost": 20},
+        ],
+        "read_counts": {"page": "1KiB"},
+    }
+    (tmp_path / "target.json").write_text(json.dumps(target))
+    return tmp_path / "target.json"

@@ -9,6 +9,7 @@ void AddPlanCommand(CLI::App& program);
 void AddVerifyCommand(CLI::App& program);
 void AddShowCommand(CLI::App& program);
 void AddRunCommand(CLI::App& program);
+void AddExportCommand(CLI::App& program);
 void AddPackCommand(CLI::App& program);
 void AddReportCommand(CLI::App& program);
 void AddZooCommand(CLI::App& program);
@@ -18,6 +19,7 @@ inline void AddCommands(CLI::App& program) {
   AddVerifyCommand(program);
   AddShowCommand(program);
   AddRunCommand(program);
+  AddExportCommand(program);
   AddPackCommand(program);
   AddReportCommand(program);
   AddZooCommand(program);

@@ -59,6 +59,8 @@ class ChanceFinder {
 
   void FindOverwritable(const OperatorTraits& traits) {
     if (traits.inplace_inputs == 0 || !TakesBytes(out_)) return;
+    // ONNX Runtime's kernel for doubles reads its input again after it has written the output.
+    if (node_.Is("LogSoftmax") && shapes_[out_].type == ElementType::kDouble) return;
     const unsigned allowed = traits.variadic && node_.inputs.size() > 2 ? 1 : traits.inplace_inputs;
     const auto slot_allowed = [&](size_t slot) { return slot < 8 && (allowed >> slot & 1) != 0; };
     Tensor& out = dataflow_.tensors[out_];

@@ -36,6 +36,16 @@ void RoundHalves(const Model& model, const Shapes& shapes, ScopeId scope, onnx::
   }
 }
 
+// Unless these are outputs, ONNX Runtime harms its own results. It hands a packed tensor's buffer
+// on to an 8-bit tensor of the same shape, which overflows it; and it writes a BatchNormalization's
+// new statistics over the old ones, whoever still reads those.
+bool NeedsOwnBuffer(const Model& model, const Shapes& shapes, ValueId value) {
+  const Node& producer = model[model[value].producer];
+  const int bits = BitsOf(shapes[value].type);
+  return (bits > 0 && bits < 8) ||
+         (producer.Is("BatchNormalization") && producer.Output(0) != value);
+}
+
 // The weights that the step updates become inputs, as they are in an arena.
 void AppendTrainingStep(const Model& model, onnx::GraphProto& graph) {
   const onnx::GraphProto& step = model.proto().training_info(0).algorithm();
@@ -75,13 +85,10 @@ PlainSession::PlainSession(const Model& model, const Shapes& shapes,
     if (is_new) outputs_.push_back(name);
     output_of_name_.push_back(entry->second);
   }
-  // ONNX Runtime would hand a packed tensor's buffer on to an 8-bit tensor of the same shape, which
-  // overflows it. It leaves outputs alone.
   for (const ValueId id : model.values().ids()) {
     const Value& value = model[id];
-    const int bits = BitsOf(shapes[id].type);
-    if (bits > 0 && bits < 8 && value.producer && value.scope == kMainScope &&
-        (training || !value.training) && !positions.contains(value.name)) {
+    if (value.producer && value.scope == kMainScope && (training || !value.training) &&
+        NeedsOwnBuffer(model, shapes, id) && !positions.contains(value.name)) {
       outputs_.emplace_back(value.name);
     }
   }

@@ -154,6 +154,8 @@ bool HaveEqualCounts(const ValueShape& a, const ValueShape& b) {
 }
 
 bool MayRunInPlace(const Node& node, size_t slot, const Shapes& shapes) {
+  if (node.Is("LogSoftmax") && node.Input(0) && shapes[node.Input(0)].type == ElementType::kDouble)
+    return false;
   static const Names any_input = {
       "Add",   "Sub",   "Mul",      "Div",         "Pow",       "Mod",           "And",
       "Or",    "Xor",   "BitShift", "BitwiseAnd",  "BitwiseOr", "BitwiseXor",    "Where",

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -325,3 +326,42 @@ def test_a_growing_cache_runs_one_step(memopt, planned):
     )
     memopt("run", model, "--check")
     assert "grows" in memopt("run", model, "--steps=2", status=2).stderr
+
+
+def test_a_fused_group_runs_as_one_step(memopt, planned, plan_of, quantized_block):
+    model = planned(quantized_block, "--target=microcontroller")
+    assert "fused" in plan_of(model)["requires"]
+    lines = memopt("run", model, "--log-memory", "--check").stdout.splitlines()
+    assert any("DequantizeLinear+Conv+Relu+QuantizeLinear" in line for line in lines)
+    assert not any("  Conv" in line for line in lines)
+    assert lines[-1].startswith("ok")
+
+
+@pytest.mark.parametrize("target", ["cautious", "microcontroller", "npu", "two memories"])
+def test_targets_pass_the_check(memopt, planned, models, two_memories, target):
+    flag = f"--target={two_memories if target == 'two memories' else target}"
+    memopt("run", planned(models / "small_cnn.onnx", flag), "--check")
+
+
+def test_check_fails_scratch_on_a_live_tensor(memopt, planned, edit_plan, models):
+    model = planned(models / "small_cnn.onnx", "--target=npu")
+    edit_plan(lambda plan, tensors: put_on(plan["scratch"][2], tensors["pooled"]))
+    error = memopt("run", model, "--check", status=1).stderr
+    assert "'pooled' is the first tensor that differs: the scratch of node" in error
+
+
+def test_log_softmax_of_doubles_gets_bytes_of_its_own(memopt, planned, plan_of):
+    model = planned("g (double[4,16] x) => (double[4,16] y) { y = LogSoftmax(x) }")
+    assert plan_of(model)["inplace_ops"] == []
+    memopt("run", model, "--check")
+
+
+def test_runs_on_the_library_of_the_python_package(memopt, planned, plan_of):
+    model = planned("""<ir_version: 10, opset_import: ["": 24]>
+        g (float[2,4,64] cache, float[2,1,64] row, int64[2] at) => (float[2,4,64] y) {
+          y = TensorScatter(cache, row, at)
+        }""")
+    assert plan_of(model)["inplace_ops"] == ["TensorScatter"]
+    (library,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*")
+    chosen = os.environ | {"ONNX_MEMOPT_ONNXRUNTIME": str(library)}
+    assert onnxruntime.__version__ in memopt("run", model, "--check", env=chosen).stdout

@@ -1,0 +1,64 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "onnx_memopt/exports/exports.h"
+#include "onnx_memopt/verify/plan_index.h"
+
+namespace onnx_memopt {
+namespace {
+
+// A spreadsheet would run a cell that starts as a formula does, were it not for the apostrophe.
+std::string Cell(std::string_view text) {
+  std::string cell = text.find_first_of("=+-@\t\r'") == 0 ? "'" : "";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return cell.find_first_of(",;\"\r\n") == std::string::npos ? cell : '"' + cell + '"';
+}
+
+std::string MemoryName(const Plan& plan, int32_t memory) {
+  return memory < std::ssize(plan.memories) ? Cell(plan.memories[memory].name) : "";
+}
+
+}  // namespace
+
+std::string ExportCsv(const Model& model, const PlanResult& result) {
+  const Plan& plan = result.plan;
+  std::string text =
+      "name,scope,kind,type,shape,bytes,offset,storage,storage_offset,memory,reuse,of,lower,upper,"
+      "reads\n";
+  const auto out = std::back_inserter(text);
+  const PlanIndex index = IndexPlan(model, plan);
+  std::vector<StepRange> lives(plan.tensors.size());
+  for (const ValueId value : model.values().ids()) {
+    if (index[value] != nullptr)
+      lives[index[value] - plan.tensors.data()] = (*result.liveness)[value];
+  }
+  for (size_t i = 0; i < plan.tensors.size(); ++i) {
+    const PlannedTensor& tensor = plan.tensors[i];
+    fmt::format_to(out, "{},{},tensor,{},{},{},{},{},{},{},{},{},{},{},\n", Cell(tensor.name),
+                   Cell(tensor.scope), NameOf(static_cast<ElementType>(tensor.element_type)),
+                   tensor.shape ? Cell(fmt::format("[{}]", fmt::join(*tensor.shape, ","))) : "",
+                   tensor.bytes, tensor.offset, tensor.storage, tensor.storage_offset,
+                   MemoryName(plan, tensor.memory),
+                   tensor.reuse == Reuse::kNone ? "" : NameOf(tensor.reuse), Cell(tensor.of),
+                   lives[i].begin, lives[i].end);
+  }
+  std::map<std::string, ScopeId> scopes;
+  for (const ScopeId scope : model.scopes().ids()) scopes[model.ScopePath(scope)] = scope;
+  for (const PlannedScratch& scratch : plan.scratch) {
+    const StepRange life =
+        (*result.liveness)[model[scopes.at(scratch.scope)].nodes.at(scratch.node)];
+    fmt::format_to(out, "node {},{},scratch,,,{},{},{},0,{},,,{},{},\n", scratch.node,
+                   Cell(scratch.scope), scratch.bytes, scratch.offset, scratch.storage,
+                   MemoryName(plan, scratch.memory), life.begin, life.end);
+  }
+  for (const ReadCount& range : plan.read_counts) {
+    fmt::format_to(out, "{},,read_count,,,{},{},,,{},,,,,{}\n", range.weights ? "weights" : "arena",
+                   range.bytes, range.offset, range.weights ? "" : MemoryName(plan, range.memory),
+                   range.count);
+  }
+  return text;
+}
+
+}  // namespace onnx_memopt
