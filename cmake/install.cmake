@@ -38,6 +38,9 @@ set_target_properties(onnx_memopt PROPERTIES
 set_target_properties(onnx-memopt PROPERTIES
   INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/onnx_memopt)
 
+target_sources(memopt_reader PRIVATE onnx_memopt/api/older_libstdcxx.cc)
+
+add_custom_target(memopt_package DEPENDS onnx-memopt onnx_memopt memopt_reader)
 install(TARGETS onnx-memopt RUNTIME_DEPENDENCY_SET bundle)
 install(TARGETS onnx_memopt memopt_reader EXPORT onnx_memopt)
 if(ONNX_MEMOPT_BUNDLE AND ORT_LIBRARY)

@@ -11,7 +11,8 @@ function(memopt_fuzzer name)
 endfunction()
 
 memopt_fuzzer(loader memopt_plan)
-memopt_fuzzer(plan memopt_format)
+memopt_fuzzer(plan $<TARGET_OBJECTS:memopt_reader> memopt_format)
+add_dependencies(plan_fuzzer memopt_reader)
 memopt_fuzzer(csv memopt_pack)
 memopt_fuzzer(target memopt_plan)
 target_compile_definitions(target_fuzzer PRIVATE

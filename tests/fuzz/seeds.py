@@ -17,6 +17,7 @@ HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
 MOST_BYTES = 1 << 15
 PLAN_FLAGS = [
     [],
+    ["--dim=batch=1..8"],
     ["--target=npu"],
     ["--target=microcontroller"],
     ["--reuse=view,inplace,concat,addto", "--keep-inputs", "--constants=arena"],

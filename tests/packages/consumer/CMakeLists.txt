@@ -10,5 +10,5 @@ else()
   find_package(onnx_memopt 0.1 REQUIRED)
 endif()
 
-add_executable(consumer consumer.cc)
-target_link_libraries(consumer PRIVATE onnx_memopt::onnx_memopt)
+add_executable(consumer consumer.cc arena_bytes.c)
+target_link_libraries(consumer PRIVATE onnx_memopt::onnx_memopt onnx_memopt::reader)

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <iostream>
 
+extern "C" int64_t ArenaBytesInC(const char* planned_model);
+
 namespace {
 
 using onnx_memopt::PlannedModel;
@@ -32,7 +34,8 @@ bool Works(const char* model, const char* output) {
   planned.Save(output);
   std::cout << "the consumer planned an arena of " << planned.arena_bytes() << " bytes\n";
   return PlannedModel::Open({output}).PlanJson() == planned.PlanJson() &&
-         RefusesSmallBudget(model) && Runs(output);
+         RefusesSmallBudget(model) && Runs(output) &&
+         ArenaBytesInC(output) == planned.arena_bytes();
 }
 
 }  // namespace
