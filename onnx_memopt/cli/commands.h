@@ -11,6 +11,7 @@ void AddShowCommand(CLI::App& program);
 void AddRunCommand(CLI::App& program);
 void AddExportCommand(CLI::App& program);
 void AddPackCommand(CLI::App& program);
+void AddShrinkCommand(CLI::App& program);
 void AddReportCommand(CLI::App& program);
 void AddZooCommand(CLI::App& program);
 
@@ -21,6 +22,7 @@ inline void AddCommands(CLI::App& program) {
   AddRunCommand(program);
   AddExportCommand(program);
   AddPackCommand(program);
+  AddShrinkCommand(program);
   AddReportCommand(program);
   AddZooCommand(program);
 }

@@ -1,0 +1,358 @@
+#include "onnx_memopt/rewrite/model_writer.h"
+
+#include <onnx/onnx_pb.h>
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <set>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/rewrite/weight_parts.h"
+#include "onnx_memopt/shapes/elements.h"
+
+namespace onnx_memopt::rewrite {
+namespace {
+
+// Hands out names that nothing else has.
+class Names {
+ public:
+  void Reserve(std::string_view name) { taken_.emplace(name); }
+  std::string Fresh(std::string_view stem) {
+    int64_t& count = counts_[std::string(stem)];
+    while (true) {
+      std::string name = Format("{}__{}", stem, count++);
+      if (taken_.insert(name).second) return name;
+    }
+  }
+
+ private:
+  boost::unordered_flat_set<std::string> taken_;
+  boost::unordered_flat_map<std::string, int64_t> counts_;
+};
+
+void SetAttribute(const Attribute& change, onnx::NodeProto& node) {
+  google::protobuf::erase_if(*node.mutable_attribute(), [&](const onnx::AttributeProto& old) {
+    return old.name() == change.name;
+  });
+  if (change.ints.empty()) return;
+  onnx::AttributeProto& attribute = *node.add_attribute();
+  attribute.set_name(change.name);
+  attribute.set_type(change.is_list ? onnx::AttributeProto::INTS : onnx::AttributeProto::INT);
+  if (change.is_list) {
+    attribute.mutable_ints()->Add(change.ints.begin(), change.ints.end());
+  } else {
+    attribute.set_i(change.ints[0]);
+  }
+}
+
+class GraphWriter {
+ public:
+  GraphWriter(const Model& original, const Net& net, bool with_weights, onnx::ModelProto& proto)
+      : original_(original),
+        net_(net),
+        with_weights_(with_weights),
+        proto_(proto),
+        graph_(*proto.mutable_graph()),
+        names_(net.tensors.size()) {
+    for (const Value& value : original.values()) value_names_.Reserve(value.name);
+    for (const Node& node : original.nodes()) node_names_.Reserve(node.Name());
+  }
+
+  // Returns the dimensions that must be fixed for it.
+  DimSet WriteNodes(const Draft& draft) {
+    fixed_ = net_.open_dims.Closure(draft.fixed);
+    for (const ValueId input : original_[kMainScope].inputs) {
+      if (original_[input].origin == Origin::kInput) Define(TensorOf(input));
+    }
+    for (const OpId op : WithoutDeadParts(draft.schedule)) WriteWithOperands(op);
+    for (const TensorId id : net_.tensors.ids()) {
+      const bool must_stay =
+          (net_[id].kept || net_[id].named) && original_[net_[id].source].scope == kMainScope;
+      if (must_stay && names_[id].empty()) Provide(id);
+    }
+    return net_.open_dims.Closure(fixed_);
+  }
+
+  // Returns the names of those that leave an external file.
+  std::vector<std::string> WriteWeights() {
+    std::set<ValueId> divided;
+    for (const TensorId part : parts_) divided.insert(net_[part].source);
+    for (const ValueId id : original_.values().ids()) {
+      const Value& value = original_[id];
+      if (value.dense == nullptr || value.scope != kMainScope) continue;
+      if (!names_[TensorOf(id)].empty() || value.overridable ||
+          (proto_.ir_version() < 4 && !divided.contains(id))) {
+        Define(TensorOf(id));
+        if (!AddStub(TensorOf(id))) *graph_.add_initializer() = *value.dense;
+      }
+    }
+    std::ranges::stable_sort(parts_, {}, [&](TensorId id) { return net_[id].source; });
+    std::vector<std::string> detached;
+    WeightCutter cutter(original_, net_);
+    for (const TensorId part : parts_) {
+      const NetTensor& tensor = net_[part];
+      if (!AddStub(part) &&
+          cutter.Fill(part, AddInitializer(names_[part], tensor.type, tensor.dims))) {
+        detached.push_back(names_[part]);
+      }
+      if (proto_.ir_version() < 4) ListAsInput(names_[part], tensor.type, tensor.dims);
+    }
+    ForgetWhatIsGone();
+    return detached;
+  }
+
+ private:
+  // A kept halo may hold positions that nothing comes to read.
+  Schedule WithoutDeadParts(const Schedule& schedule) const {
+    IdVector<TensorId, char> is_read(net_.tensors.size());
+    const auto matters = [&](TensorId id) { return id && (net_[id].original || is_read[id]); };
+    Schedule alive;
+    for (auto op = schedule.rbegin(); op != schedule.rend(); ++op) {
+      if (!net_[*op].pinned && std::ranges::none_of(net_[*op].outputs, matters)) continue;
+      alive.push_back(*op);
+      for (const TensorId input : net_[*op].inputs) {
+        if (input) is_read[input] = true;
+      }
+    }
+    std::ranges::reverse(alive);
+    return alive;
+  }
+
+  const std::string& Define(TensorId id) {
+    const NetTensor& tensor = net_[id];
+    const std::string_view name = original_[tensor.source].name;
+    if (names_[id].empty())
+      names_[id] = tensor.original ? std::string(name) : value_names_.Fresh(name);
+    if (tensor.original && tensor.role == Role::kActivation && tensor.exact)
+      whole_activations_.push_back(id);
+    return names_[id];
+  }
+
+  void Provide(TensorId id) {
+    const NetTensor& tensor = net_[id];
+    if (tensor.maker) return WriteWithOperands(tensor.maker);
+    if (!tensor.source) {
+      names_[id] = Literal(tensor.literal.value(), tensor.type);
+      return;
+    }
+    if (tensor.role != Role::kWeight)
+      Fail<CheckFailed>("a rewrite lost a tensor, which is a bug in onnx-memopt");
+    Define(id);
+    if (tensor.whole) parts_.push_back(id);
+  }
+
+  // Constants and shapes are made just before they are first needed.
+  void WriteWithOperands(OpId root) {
+    std::vector<OpId> pending = {root};
+    while (!pending.empty()) {
+      const Op& op = net_[pending.back()];
+      const bool asks_shape = !op.pinned && (op.type == "Shape" || op.type == "Size");
+      if (asks_shape && net_[op.inputs[0]].maker == OpId() && names_[op.inputs[0]].empty()) {
+        WriteShapeOfWhatIsGone(op);
+        pending.pop_back();
+        continue;
+      }
+      const auto missing =
+          std::ranges::find_if(op.inputs, [&](TensorId id) { return id && names_[id].empty(); });
+      if (missing == op.inputs.end()) {
+        WriteNode(op);
+        pending.pop_back();
+      } else if (net_[*missing].maker) {
+        pending.push_back(net_[*missing].maker);
+      } else {
+        Provide(*missing);
+      }
+    }
+  }
+
+  void WriteNode(const Op& op) {
+    onnx::NodeProto node = op.node != nullptr ? *op.node->proto : onnx::NodeProto();
+    node.set_op_type(op.type);
+    node.clear_input();
+    const size_t captures = op.node != nullptr ? op.node->captures.size() : 0;
+    for (size_t slot = 0; slot + captures < op.inputs.size(); ++slot) {
+      node.add_input(op.inputs[slot] ? names_[op.inputs[slot]] : "");
+    }
+    for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
+      if (slot == node.output_size()) node.add_output();
+      if (op.outputs[slot]) node.set_output(static_cast<int>(slot), Define(op.outputs[slot]));
+    }
+    if (!op.pinned && !net_[op.outputs[0]].original && !node.name().empty()) {
+      node.set_name(node_names_.Fresh(node.name()));
+    }
+    const bool takes_operands = op.node == nullptr && op.type == "Slice" && net_.opset >= 10;
+    for (const Attribute& change : op.changes) {
+      if (takes_operands) {
+        node.add_input(Literal(change.ints));
+      } else {
+        SetAttribute(change, node);
+      }
+    }
+    *graph_.add_node() = std::move(node);
+  }
+
+  std::string AddNode(std::string_view type, const std::vector<std::string>& inputs,
+                      const Attribute& attribute = {}, const std::string& output = "") {
+    onnx::NodeProto& node = *graph_.add_node();
+    node.set_op_type(type);
+    node.mutable_input()->Add(inputs.begin(), inputs.end());
+    node.add_output(output.empty() ? value_names_.Fresh("shape") : output);
+    SetAttribute(attribute, node);
+    return node.output(0);
+  }
+
+  // A size that is open is taken from another tensor that has it. Failing that, it is fixed.
+  std::string SizeOfAxis(TensorId id, int32_t axis) {
+    const Expr size = net_.Symbolic(id, axis);
+    for (const TensorId other :
+         std::span(whole_activations_).first(size.IsNumber() ? 0 : whole_activations_.size())) {
+      for (int32_t at = 0; at < net_[other].rank(); ++at) {
+        if (net_[other].dims[at] != net_[id].dims[axis] || net_.Symbolic(other, at) != size)
+          continue;
+        std::string& known = sizes_[{other, at}];
+        if (known.empty())
+          known = AddNode("Gather", {AddNode("Shape", {names_[other]}), Literal({at})});
+        return known;
+      }
+    }
+    fixed_ |= net_.DimsBehind(id, axis);
+    return Literal({net_[id].dims[axis]});
+  }
+
+  void WriteShapeOfWhatIsGone(const Op& op) {
+    const TensorId gone = op.inputs[0];
+    const int32_t rank = net_[gone].rank();
+    const auto bound = [&](std::string_view name, int64_t otherwise) {
+      const int64_t axis = op.Int(name, otherwise);
+      return static_cast<int32_t>(std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
+    };
+    std::vector<std::string> sizes;
+    for (int32_t axis = bound("start", 0); axis < bound("end", rank); ++axis)
+      sizes.push_back(SizeOfAxis(gone, axis));
+    if (sizes.empty()) sizes.push_back(Literal({}));
+    const Attribute first_axis{"axis", {0}, false};
+    if (op.type == "Shape") {
+      AddNode("Concat", sizes, first_axis, Define(op.outputs[0]));
+    } else {
+      AddNode("ReduceProd", {AddNode("Concat", sizes, first_axis)}, {"keepdims", {0}, false},
+              Define(op.outputs[0]));
+    }
+  }
+
+  std::string Literal(const Extents& numbers, ElementType type = ElementType::kInt64) {
+    std::string& name = literals_[{type, {numbers.begin(), numbers.end()}}];
+    if (!name.empty()) return name;
+    name = value_names_.Fresh("numbers");
+    onnx::TensorProto& tensor = AddInitializer(name, type, {std::ssize(numbers)});
+    for (const int64_t number : numbers) {
+      if (type == ElementType::kFloat) {
+        tensor.add_float_data(static_cast<float>(number));
+      } else {
+        tensor.add_int64_data(number);
+      }
+    }
+    if (proto_.ir_version() < 4) ListAsInput(name, type, {std::ssize(numbers)});
+    return name;
+  }
+
+  onnx::TensorProto& AddInitializer(const std::string& name, ElementType type,
+                                    const Extents& dims) {
+    onnx::TensorProto& tensor = *graph_.add_initializer();
+    tensor.set_name(name);
+    tensor.set_data_type(static_cast<int32_t>(type));
+    tensor.mutable_dims()->Add(dims.begin(), dims.end());
+    return tensor;
+  }
+
+  // Returns whether the weight can do without its data. Shapes never depend on a large one.
+  bool AddStub(TensorId id) {
+    const NetTensor& tensor = net_[id];
+    const bool matters = tensor.Elements() <= MaxKnownElements(tensor.type, true) && !tensor.absent;
+    if (with_weights_ || !tensor.exact || matters) return false;
+    PointAt(AddInitializer(names_[id], tensor.type, tensor.dims), "weights left out", 0,
+            BytesOf(tensor.type, tensor.Elements()));
+    return true;
+  }
+
+  // Up to IR version 3, every initializer is listed as an input.
+  void ListAsInput(const std::string& name, ElementType type, const Extents& dims) {
+    onnx::ValueInfoProto& input = *graph_.add_input();
+    input.set_name(name);
+    onnx::TypeProto::Tensor& tensor = *input.mutable_type()->mutable_tensor_type();
+    tensor.set_elem_type(static_cast<int32_t>(type));
+    for (const int64_t dim : dims) tensor.mutable_shape()->add_dim()->set_dim_value(dim);
+  }
+
+  void ForgetWhatIsGone() {
+    const auto is_gone = [&](const onnx::ValueInfoProto& info) {
+      const ValueId value = original_.Find(kMainScope, info.name());
+      return value && names_[TensorOf(value)].empty() && original_[value].sparse == nullptr;
+    };
+    google::protobuf::erase_if(*graph_.mutable_value_info(), is_gone);
+    google::protobuf::erase_if(*graph_.mutable_input(), is_gone);
+  }
+
+  const Model& original_;
+  const Net& net_;
+  bool with_weights_;
+  onnx::ModelProto& proto_;
+  onnx::GraphProto& graph_;
+  IdVector<TensorId, std::string> names_;  // Empty until it is defined.
+  Names value_names_;
+  Names node_names_;
+  std::vector<TensorId> parts_;
+  std::vector<TensorId> whole_activations_;
+  std::map<std::pair<ElementType, std::vector<int64_t>>, std::string> literals_;
+  std::map<std::pair<TensorId, int32_t>, std::string> sizes_;
+  DimSet fixed_ = 0;
+};
+
+// Writes the numbers in place of the names.
+void FixDims(const Model& original, const Net& net, DimSet fixed,
+             const std::map<std::string, int64_t>& dims, onnx::GraphProto& graph) {
+  std::map<std::string, int64_t> numbers;
+  for (const std::string& name : net.open_dims.Names(fixed)) numbers[name] = dims.at(name);
+  if (numbers.empty()) return;
+  for (onnx::ValueInfoProto& input : *graph.mutable_input()) {
+    const ValueId value = original.Find(kMainScope, input.name());
+    if (!value || !input.type().tensor_type().has_shape()) continue;
+    onnx::TensorShapeProto& shape = *input.mutable_type()->mutable_tensor_type()->mutable_shape();
+    const NetTensor& tensor = net[TensorOf(value)];
+    for (int32_t axis = 0; axis < std::min(tensor.rank(), shape.dim_size()); ++axis) {
+      if ((net.DimsBehind(TensorOf(value), axis) & fixed) == 0) continue;
+      shape.mutable_dim(axis)->set_dim_value(tensor.dims[axis]);
+    }
+  }
+  for (auto* infos : {graph.mutable_output(), graph.mutable_value_info()}) {
+    for (onnx::ValueInfoProto& info : *infos) {
+      if (!info.type().tensor_type().has_shape()) continue;
+      for (auto& dim :
+           *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+        const auto found = numbers.find(dim.dim_param());
+        if (found != numbers.end()) dim.set_dim_value(found->second);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+ModelWriter::ModelWriter(const Model& original, const Net& net, std::map<std::string, int64_t> dims)
+    : original_(original), net_(net), dims_(std::move(dims)) {
+  onnx::ModelProto whole = original.proto();
+  whole.mutable_graph()->clear_node();
+  whole.mutable_graph()->clear_initializer();
+  // Clearing keeps the memory, and a copy does not.
+  shell_ = std::make_shared<onnx::ModelProto>(std::as_const(whole));
+}
+
+WrittenModel ModelWriter::Write(const Draft& draft, bool with_weights) const {
+  auto proto = std::make_shared<onnx::ModelProto>(*shell_);
+  GraphWriter writer(original_, net_, with_weights, *proto);
+  const DimSet fixed = writer.WriteNodes(draft);
+  std::vector<std::string> detached = writer.WriteWeights();
+  FixDims(original_, net_, fixed, dims_, *proto->mutable_graph());
+  return {Model(std::move(proto), original_.path()), fixed, std::move(detached)};
+}
+
+}  // namespace onnx_memopt::rewrite

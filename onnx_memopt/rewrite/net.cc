@@ -1,0 +1,128 @@
+#include "onnx_memopt/rewrite/net.h"
+
+#include "onnx_memopt/base/checked.h"
+#include "onnx_memopt/rewrite/slice_maps.h"
+
+namespace onnx_memopt::rewrite {
+namespace {
+
+const Attribute* FindChange(const Op& op, std::string_view name) {
+  const auto found = std::ranges::find(op.changes, name, &Attribute::name);
+  return found != op.changes.end() ? &*found : nullptr;
+}
+
+}  // namespace
+
+int64_t NetTensor::Product(int32_t first_axis, int32_t end_axis) const {
+  int64_t product = 1;
+  for (int32_t axis = first_axis; axis < end_axis; ++axis) product *= dims[axis];
+  return product;
+}
+
+int64_t Op::Int(std::string_view name, int64_t otherwise) const {
+  if (const Attribute* change = FindChange(*this, name)) {
+    return change->ints.empty() ? otherwise : change->ints[0];
+  }
+  return node != nullptr ? node->Int(name, otherwise) : otherwise;
+}
+
+std::span<const int64_t> Op::Ints(std::string_view name) const {
+  if (const Attribute* change = FindChange(*this, name)) {
+    return {change->ints.data(), change->ints.size()};
+  }
+  return node != nullptr ? node->Ints(name) : std::span<const int64_t>();
+}
+
+std::string_view Op::String(std::string_view name, std::string_view otherwise) const {
+  return node != nullptr && FindChange(*this, name) == nullptr ? node->String(name, otherwise)
+                                                               : otherwise;
+}
+
+void Op::Set(Attribute change) {
+  std::erase_if(changes, [&](const Attribute& old) { return old.name == change.name; });
+  changes.push_back(std::move(change));
+}
+
+void Net::RollBack(Mark mark) {
+  tensors.resize(mark.tensors);
+  ops.resize(mark.ops);
+}
+
+Expr Net::Symbolic(TensorId id, int32_t axis) const {
+  const NetTensor& tensor = tensors[id];
+  // A cut axis is a number already.
+  const bool is_uncut = tensor.source && tensor.role != Role::kWeight &&
+                        tensor.dims[axis] == tensors[TensorOf(tensor.source)].dims[axis];
+  return is_uncut && open_dims.any() ? open_dims.Axis(tensor.source, axis) : tensor.dims[axis];
+}
+
+DimSet Net::DimsBehind(TensorId id, int32_t axis) const {
+  return open_dims.any() ? open_dims.Behind(Symbolic(id, axis)) : 0;
+}
+
+TensorId Net::AddCopy(TensorId of) { return AddPart(of, {}, 0); }
+
+TensorId Net::AddPart(TensorId of, Cut cut, int64_t length) {
+  NetTensor part = tensors[of];
+  part.original = part.kept = part.named = false;
+  part.literal.reset();
+  if (cut) part.dims[cut.axis] = cut.outer * length;
+  if (part.role == Role::kShape) part.role = Role::kActivation;
+  if (part.role == Role::kActivation && !part.fused) {
+    part.bytes = AlignUp(BytesOf(part.type, part.Elements()), alignment);
+  }
+  return tensors.Add(std::move(part));
+}
+
+TensorId Net::AddLiteral(Extents numbers, ElementType type) {
+  return tensors.Add({.dims = {std::ssize(numbers)},
+                      .type = type,
+                      .role = Role::kWeight,
+                      .literal = std::move(numbers)});
+}
+
+bool Net::SliceIsView(TensorId input, int32_t axis, int64_t begin) const {
+  const NetTensor& whole = tensors[input];
+  return reuse.Has(Reuse::kView) && whole.bytes > 0 && whole.IsContiguous({axis}) &&
+         BytesOf(whole.type, begin * whole.Product(axis + 1, whole.rank())) % alignment == 0;
+}
+
+OpId Net::AddSlice(TensorId input, int32_t axis, Range range, TensorId output) {
+  static const OperatorRule* const rule = FindRule("", "Slice");
+  return ops.Add({.type = "Slice",
+                  .rule = rule,
+                  .inputs = {input},
+                  .outputs = {output},
+                  .changes = {{"starts", {range.begin}}, {"ends", {range.end}}, {"axes", {axis}}},
+                  .is_view = SliceIsView(input, axis, range.begin)});
+}
+
+void Net::ClassifyConcat(Op& op) const {
+  const NetTensor& whole = tensors[op.outputs[0]];
+  const int64_t axis = op.Int("axis", 0);
+  op.lays_end_to_end =
+      reuse.Has(Reuse::kConcat) && whole.exact && whole.bytes > 0 &&
+      whole.IsContiguous({static_cast<int32_t>(axis < 0 ? axis + whole.rank() : axis)});
+}
+
+OpId Net::AddConcat(const Few<TensorId>& inputs, int32_t axis, TensorId output) {
+  static const OperatorRule* const rule = FindRule("", "Concat");
+  Op op{.type = "Concat",
+        .rule = rule,
+        .inputs = inputs,
+        .outputs = {output},
+        .changes = {{"axis", {axis}, /*is_list=*/false}}};
+  ClassifyConcat(op);
+  return ops.Add(std::move(op));
+}
+
+OpId Net::AddSum(TensorId total, TensorId term, TensorId output) {
+  static const OperatorRule* const rule = FindRule("", "Add");
+  return ops.Add({.type = "Add",
+                  .rule = rule,
+                  .inputs = {total, term},
+                  .outputs = {output},
+                  .overwrites = static_cast<uint8_t>(reuse.Has(Reuse::kInplace) ? 0b11 : 0)});
+}
+
+}  // namespace onnx_memopt::rewrite

@@ -1,0 +1,180 @@
+#include "onnx_memopt/rewrite/search.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "onnx_memopt/base/budget.h"
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+#include "onnx_memopt/rewrite/recompute.h"
+#include "onnx_memopt/rewrite/split_search.h"
+
+namespace onnx_memopt::rewrite {
+namespace {
+
+constexpr int kMaxRounds = 3;
+constexpr int kMaxJudgedPerRound = 5;
+constexpr int kBisections = 3;
+constexpr double kDescent = 0.88;
+// A step is about one operation of a trial.
+constexpr int64_t kStepsPerEffort = 4'000'000;
+constexpr int64_t kShareOfSideSearches = 4;
+
+// Without a budget, the estimated time may grow by this share more than the arithmetic may.
+constexpr double kTimeAllowance = 0.1;
+constexpr double kTimeAllowanceForBudget = 10;
+// A model that runs in less, some milliseconds, is allowed as much as one that takes this.
+constexpr double kLeastTime = 6e8;
+constexpr double kLeastGain = 0.01;
+constexpr double kLeastFurtherGain = 0.05;
+
+int64_t Scaled(int64_t bytes, double factor) {
+  return static_cast<int64_t>(static_cast<double>(bytes) * factor);
+}
+
+class Search {
+ public:
+  Search(const Model& model, Net& net, const Schedule& original, const ShrinkOptions& options,
+         const Judge& judge)
+      : model_(model),
+        net_(net),
+        options_(options),
+        judge_(judge),
+        clock_(options.plan.effort, options.plan.timeout_seconds),
+        base_(CostOf(net, original)),
+        effort_(std::max(kStepsPerEffort * options.plan.effort, kStepsPerEffort / 8)) {
+    base_.time = std::max(base_.time, kLeastTime);
+    const double share = options.max_extra_compute / 100;
+    allowed_ = {share * base_.arithmetic,
+                (share + (options.budget ? kTimeAllowanceForBudget : kTimeAllowance)) * base_.time};
+  }
+
+  std::optional<Draft> Run(std::vector<Draft> starts, int64_t arena) {
+    best_ = starts[0];
+    arena_ = arena;
+    for (int round = 1; round <= kMaxRounds && !Fits(arena_); ++round) {
+      Tell(Format("Round {}: searching below {}", round, HumanBytes(arena_)));
+      if (!TakeBestOf(Explore(starts, round == 1))) break;
+      starts = {best_};
+    }
+    return best_.rewrites.empty() ? std::nullopt : std::optional(std::move(best_));
+  }
+
+ private:
+  bool Fits(int64_t arena) const { return options_.budget && arena <= *options_.budget; }
+  bool MayGoOn() const { return steps_ > 0 && !clock_.TimeIsUp(); }
+  void Tell(const std::string& line) const {
+    if (options_.progress) options_.progress(line);
+  }
+
+  // Lower is better. A share of time must buy as large a share of bytes, unless a budget is missed.
+  std::pair<bool, double> Rank(const Draft& draft, int64_t arena) const {
+    if (Fits(arena)) return {false, draft.added.time};
+    const double slowdown = 1 + std::max(draft.added.time, 0.0) / base_.time;
+    return {true,
+            static_cast<double>(arena) * (options_.budget ? std::pow(slowdown, 0.1) : slowdown)};
+  }
+
+  std::vector<Draft> Explore(const std::vector<Draft>& starts, bool is_first_round) {
+    // What the planner needs beyond the estimate will still be needed.
+    const int64_t enough = options_.budget ? Scaled(*options_.budget, 0.9) : 0;
+    std::vector<Draft> drafts;
+    for (const Draft& start : starts) {
+      steps_ = effort_;
+      std::ranges::move(Recompute(model_, net_, start, enough, allowed_, steps_),
+                        std::back_inserter(drafts));
+    }
+    steps_ = is_first_round ? effort_ : effort_ / kShareOfSideSearches;
+    Descend(starts[0], starts[0].peak, drafts);
+    if (!is_first_round) return drafts;
+
+    // These starts get a look only at what lies below all that was found.
+    std::vector<Draft> others(starts.begin() + 1, starts.end());
+    std::ranges::move(RecomputeLongSkips(model_, net_, starts[0], allowed_),
+                      std::back_inserter(others));
+    for (const Draft& start : others) {
+      int64_t least = starts[0].peak;
+      for (const Draft& draft : drafts) least = std::min(least, draft.peak);
+      steps_ = effort_ / kShareOfSideSearches;
+      if (!Fits(least)) Descend(start, Scaled(least, 0.95 / kDescent), drafts);
+    }
+    return drafts;
+  }
+
+  // Adds drafts for lower and lower targets below `ceiling`.
+  void Descend(const Draft& start, int64_t ceiling, std::vector<Draft>& drafts) {
+    if (!MayGoOn()) return;
+    SplitSearch search(model_, net_, start, {.must_stay_open = net_.open_dims.ranged()}, steps_);
+    const auto reach = [&](int64_t target) {
+      std::optional<Draft> draft = MayGoOn() ? search.Reach(target, allowed_) : std::nullopt;
+      if (!draft) return false;
+      ceiling = draft->peak;
+      drafts.push_back(std::move(*draft));
+      return true;
+    };
+    if (options_.budget && reach(std::min(*options_.budget, ceiling - 1))) {
+      // In case the planner needs more than the estimate.
+      for (const double factor : {0.99, 0.97, 0.94, 0.88}) reach(Scaled(ceiling, factor));
+      return;
+    }
+    while (ceiling > 0 && reach(Scaled(ceiling, kDescent))) continue;
+    int64_t too_low = Scaled(ceiling, kDescent);
+    for (int i = 0; i < kBisections && too_low + 1 < ceiling; ++i) {
+      const int64_t middle = std::midpoint(too_low, ceiling);
+      if (!reach(middle)) too_low = middle;
+    }
+  }
+
+  // Plans the drafts that promise most, for as long as they promise more than the best has shown.
+  bool TakeBestOf(std::vector<Draft> drafts) {
+    std::ranges::stable_sort(drafts, {},
+                             [&](const Draft& draft) { return Rank(draft, draft.peak); });
+    std::pair<bool, double> to_beat = Rank(best_, arena_);
+    to_beat.second *=
+        1 - (best_.rewrites.empty() || options_.budget ? kLeastGain : kLeastFurtherGain);
+    bool improved = false;
+    int judged = 0;
+    for (Draft& draft : drafts) {
+      if (draft.rewrites.empty()) continue;
+      if (Rank(draft, draft.peak) >= to_beat || ++judged > kMaxJudgedPerRound) break;
+      const std::optional<int64_t> arena = judge_(draft);
+      if (!arena) continue;
+      Tell(Format("  {} rewrites: estimated at {}, planned at {}", draft.rewrites.size(),
+                  HumanBytes(draft.peak), HumanBytes(*arena)));
+      if (Rank(draft, *arena) >= to_beat) continue;
+      to_beat = Rank(draft, *arena);
+      best_ = std::move(draft);
+      arena_ = *arena;
+      improved = true;
+    }
+    return improved;
+  }
+
+  const Model& model_;
+  Net& net_;
+  const ShrinkOptions& options_;
+  const Judge& judge_;
+  Budget clock_;
+  Cost base_;
+  Cost allowed_;
+  int64_t effort_;  // In steps, for one search.
+  int64_t steps_ = 0;
+  Draft best_;
+  int64_t arena_ = 0;
+};
+
+}  // namespace
+
+std::optional<Draft> FindBestDraft(const Model& model, Net& net, std::vector<Schedule> orders,
+                                   int64_t arena, const ShrinkOptions& options,
+                                   const Judge& judge) {
+  Search search(model, net, orders[0], options, judge);
+  std::vector<Draft> starts;
+  for (Schedule& order : orders) {
+    const int64_t peak = Estimator(net).Estimate(order).Peak();
+    starts.push_back({.schedule = std::move(order), .peak = peak});
+  }
+  return search.Run(std::move(starts), arena);
+}
+
+}  // namespace onnx_memopt::rewrite

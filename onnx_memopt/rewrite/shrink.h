@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnx_memopt/io/model.h"
+#include "onnx_memopt/plan/planner.h"
+#include "onnx_memopt/rewrite/rewrite.h"
+
+namespace onnx_memopt {
+
+// docs/shrink.md describes each.
+struct ShrinkOptions {
+  PlanOptions plan;
+  std::optional<int64_t> budget;
+  double max_extra_compute = 15;  // In percent of the model's arithmetic.
+  std::function<void(std::string_view line)> progress;
+};
+
+struct ShrinkResult {
+  struct Original {
+    Model model;
+    Shapes shapes;
+  };
+
+  Model model;  // With its plan embedded, unless that misses the budget.
+  PlanResult planned;
+  std::optional<Original> original;  // Absent if nothing was rewritten.
+  int64_t arena_before = 0;
+  int64_t interface_bytes = 0;  // What the inputs or the outputs alone need: no arena is less.
+  double arithmetic_before = 0;
+  std::vector<Rewrite> rewrites;
+  std::map<std::string, int64_t> fixed_dims;
+  // Weights cut out of external ones, which the model holds itself until SaveShrunk.
+  std::vector<std::string> detached_weights;
+  std::vector<std::string> warnings;
+
+  double ExtraComputePercent() const;
+};
+
+// Rewrites the model so that its arena is smaller, and plans it. If no rewrite fits the budget, the
+// result is the least that was reached.
+ShrinkResult Shrink(Model model, const ShrinkOptions& options);
+
+// As SaveModel, but detached weights go to a new file beside `path`, with the other external ones.
+// The result's model then no longer finds its weights. Returns warnings.
+std::vector<std::string> SaveShrunk(ShrinkResult& result, const std::filesystem::path& path);
+
+}  // namespace onnx_memopt

@@ -1,0 +1,106 @@
+#include "onnx_memopt/rewrite/shrink_summary.h"
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
+#include "onnx_memopt/report/summary.h"
+
+namespace onnx_memopt {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::array<std::string_view, 4> kKindNames = {"tiles", "chunks", "sum", "recompute"};
+
+double Percent(const Rewrite& rewrite, const ShrinkResult& result) {
+  return result.arithmetic_before > 0 ? 100 * rewrite.added_arithmetic / result.arithmetic_before
+                                      : 0;
+}
+
+double Times(int64_t larger, int64_t smaller) {
+  return static_cast<double>(larger) / static_cast<double>(std::max<int64_t>(smaller, 1));
+}
+
+std::string WhatItDoes(const Rewrite& rewrite) {
+  const std::string nodes = rewrite.nodes == 1
+                                ? Quoted(rewrite.last)
+                                : Format("{} to {} ({} nodes)", Quoted(rewrite.first),
+                                         Quoted(rewrite.last), rewrite.nodes);
+  switch (rewrite.kind) {
+    case Rewrite::Kind::kTiles:
+      return Format("{} tiles along axis {}{}: {}", rewrite.parts, rewrite.axis,
+                    rewrite.keeps_halos ? ", halos kept" : "", nodes);
+    case Rewrite::Kind::kChunks:
+      return Format("{} chunks along axis {}: {}", rewrite.parts, rewrite.axis, nodes);
+    case Rewrite::Kind::kSum:
+      return Format("{} slices into an accumulator, which reorders the last sum: {}", rewrite.parts,
+                    nodes);
+    case Rewrite::Kind::kRecompute:
+      return "made again: " + nodes;
+  }
+  return "";
+}
+
+std::string Rewrites(const ShrinkResult& result) {
+  std::string text =
+      Format("{:>11} {:>11} {:>10}  {}\n", "Live there", "Saved", "Arithmetic", "Rewrite");
+  for (const Rewrite& rewrite : result.rewrites) {
+    text += Format("{:>11} {:>11} {:>+9.2f}%  {}\n", HumanBytes(rewrite.bytes_before),
+                   HumanBytes(std::max<int64_t>(rewrite.bytes_before - rewrite.bytes_after, 0)),
+                   Percent(rewrite, result), WhatItDoes(rewrite));
+  }
+  const int64_t arena = result.planned.plan.arena_bytes;
+  text += Format("The arena shrank from {} to {}, {:.2f} times, for {:.2f}% more arithmetic.\n",
+                 HumanBytes(result.arena_before), HumanBytes(arena),
+                 Times(result.arena_before, arena), result.ExtraComputePercent());
+  const auto sums = std::ranges::count(result.rewrites, Rewrite::Kind::kSum, &Rewrite::kind);
+  text += sums == 0 ? "No sum is reordered.\n"
+                    : Format("Sums are reordered in {} of the rewrites, as marked.\n", sums);
+  for (const auto& [name, size] : result.fixed_dims) {
+    text += Format("The dimension {} is now fixed at {}.\n", Quoted(name), size);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string ShrinkText(const ShrinkResult& result) {
+  std::string text = result.rewrites.empty()
+                         ? "Nothing was rewritten: the model is planned, and otherwise unchanged.\n"
+                         : Rewrites(result);
+  if (result.interface_bytes * 2 > result.planned.plan.arena_bytes) {
+    text += Format(
+        "The inputs or the outputs alone take {}, which caps the gain at {:.2f} times.\n",
+        HumanBytes(result.interface_bytes), Times(result.arena_before, result.interface_bytes));
+  }
+  return text + "\n" + SummaryText(result.model, result.planned);
+}
+
+std::string ShrinkJson(const ShrinkResult& result) {
+  Json json = Json::parse(SummaryJson(result.model, result.planned));
+  json["warnings"] = result.warnings;
+  Json& shrink = json["shrink"] = {{"arena_bytes_before", result.arena_before},
+                                   {"interface_bytes", result.interface_bytes},
+                                   {"extra_compute_percent", result.ExtraComputePercent()},
+                                   {"fixed_dims", result.fixed_dims},
+                                   {"rewrites", Json::array()}};
+  for (const Rewrite& rewrite : result.rewrites) {
+    shrink["rewrites"].push_back({{"kind", kKindNames[static_cast<size_t>(rewrite.kind)]},
+                                  {"first", rewrite.first},
+                                  {"last", rewrite.last},
+                                  {"nodes", rewrite.nodes},
+                                  {"parts", rewrite.parts},
+                                  {"axis", rewrite.axis >= 0 ? Json(rewrite.axis) : Json()},
+                                  {"keeps_halos", rewrite.keeps_halos},
+                                  {"reorders_sums", rewrite.kind == Rewrite::Kind::kSum},
+                                  {"bytes_before", rewrite.bytes_before},
+                                  {"bytes_after", rewrite.bytes_after},
+                                  {"extra_compute_percent", Percent(rewrite, result)},
+                                  {"ends", rewrite.ends}});
+  }
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace onnx_memopt

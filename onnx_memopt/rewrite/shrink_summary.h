@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "onnx_memopt/rewrite/shrink.h"
+
+namespace onnx_memopt {
+
+// The rewrites and what they gained, and then the plan's own summary.
+std::string ShrinkText(const ShrinkResult& result);
+// The plan's summary, with one more key: "shrink".
+std::string ShrinkJson(const ShrinkResult& result);
+
+}  // namespace onnx_memopt
