@@ -1,3 +1,5 @@
+add_custom_target(unit_tests)
+
 # One test program a folder, named after the module that it tests.
 function(memopt_test name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
@@ -6,6 +8,7 @@ function(memopt_test name)
   # Test bodies take longer to optimise than to run.
   target_compile_options(${name}_test PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  add_dependencies(unit_tests ${name}_test)
 endfunction()
 
 add_subdirectory(fuzz)
@@ -20,6 +23,10 @@ target_compile_options(test_support PRIVATE -O0)
 
 memopt_test(io test_support)
 memopt_test(shapes test_support)
+memopt_test(target test_support)
+memopt_test(passes test_support)
+memopt_test(verify memopt_plan test_support)
+memopt_test(plan test_support)
 
 memopt_test(reader)
 memopt_test(runtime memopt_plan test_support)
