@@ -79,9 +79,8 @@ int64_t ParseBytes(std::string_view text, std::string_view what) {
        {"gib", 1LL << 30},
        {"tib", 1LL << 40}}};
   long double amount = -1;
-  const char* const end = text.data() + text.size();
-  const char* const rest = std::from_chars(text.data(), end, amount, std::chars_format::fixed).ptr;
-  std::string unit(rest, end);
+  std::string unit(std::from_chars(text.begin(), text.end(), amount, std::chars_format::fixed).ptr,
+                   text.end());
   std::erase(unit, ' ');
   std::ranges::transform(unit, unit.begin(), Lower);
   for (const auto& [name, factor] : kUnits) {

@@ -91,10 +91,11 @@ TEST(RandomGraphs, TheVerifierRefusesEveryMoveThatDoesDamage) {
   EXPECT_GT(damaging, 200);
 }
 
-// Tries every order of a graph with no parts. Identity is a view, and Neg and Sum run in place.
+// Tries every order. With `shares`, Identity is a view, and Neg and Sum run in place.
 class ExhaustiveSearch {
  public:
-  ExhaustiveSearch(const Model& model, const Shapes& shapes) : model_(model), shapes_(shapes) {
+  ExhaustiveSearch(const Model& model, const Shapes& shapes, bool shares)
+      : model_(model), shapes_(shapes), shares_(shares) {
     for (const NodeId node : model[kMainScope].nodes) {
       if (!model[node].Is("ConstantOfShape")) nodes_.push_back(&model[node]);
     }
@@ -109,7 +110,8 @@ class ExhaustiveSearch {
  private:
   ValueId Root(ValueId value) const {
     const NodeId producer = model_[value].producer;
-    return producer && model_[producer].Is("Identity") ? Root(model_[producer].Input(0)) : value;
+    return shares_ && producer && model_[producer].Is("Identity") ? Root(model_[producer].Input(0))
+                                                                  : value;
   }
 
   bool Exists(ValueId value, uint32_t done) const {
@@ -119,7 +121,7 @@ class ExhaustiveSearch {
   }
 
   static std::span<const ValueId> Operands(const Node& node) {
-    return node.Is("MatMul") ? node.inputs.first(1) : node.inputs;
+    return node.Is("Sum") || node.Is("Concat") ? node.inputs : node.inputs.first(1);
   }
 
   std::map<ValueId, int64_t> Needed(uint32_t done) const {
@@ -135,8 +137,8 @@ class ExhaustiveSearch {
   }
 
   bool RunsInPlace(const Node& node, uint32_t after) const {
+    if (!shares_ || !(node.Is("Identity") || node.Is("Neg") || node.Is("Sum"))) return false;
     if (node.Is("Identity")) return true;
-    if (node.Is("MatMul")) return false;
     const auto needed = Needed(after);
     const auto is_root = [&](ValueId root) {
       return std::ranges::count(node.inputs, root, [&](ValueId input) { return Root(input); });
@@ -159,7 +161,9 @@ class ExhaustiveSearch {
       if (after == done ||
           !std::ranges::all_of(Operands(node), [&](ValueId input) { return Exists(input, done); }))
         continue;
-      const int64_t during = live + (RunsInPlace(node, after) ? 0 : *shapes_[node.Output(0)].bytes);
+      int64_t during = live;
+      for (const ValueId output : node.outputs)
+        during += RunsInPlace(node, after) ? 0 : *shapes_[output].bytes;
       least = std::min(least, std::max(during, From(after)));
     }
     return least_[done] = least;
@@ -167,6 +171,7 @@ class ExhaustiveSearch {
 
   const Model& model_;
   const Shapes& shapes_;
+  bool shares_;
   std::vector<const Node*> nodes_;
   std::map<uint32_t, int64_t> least_;
 };
@@ -177,12 +182,24 @@ TEST(RandomGraphs, ThePeakEqualsAnExhaustiveSearchs) {
     const std::string text =
         RandomGraph(seed, {.nodes = 12 - static_cast<int>(seed % 6), .parts = false});
     Planned planned(text, {.alignment = 16});
-    const int64_t least = ExhaustiveSearch(planned.model, planned.result.shapes).LeastPeak();
+    const int64_t least = ExhaustiveSearch(planned.model, planned.result.shapes, true).LeastPeak();
     ASSERT_EQ(planned.plan().lower_bound, least) << text;
     ASSERT_EQ(planned.plan().any_order_bound, least) << text;
     improved += least < Planned(text, {.reorder = false, .alignment = 16}).plan().lower_bound;
   }
   EXPECT_GT(improved, 50);
+}
+
+TEST(RandomGraphs, WithConcatsAndSplitsTooAndWindowsOnlyLowerIt) {
+  for (uint32_t seed = 0; seed < 100; ++seed) {
+    const std::string text = RandomGraph(seed, {});
+    Planned copying(text, {.reuse = {}, .alignment = 16});
+    const auto least = [&](bool shares) {
+      return ExhaustiveSearch(copying.model, copying.result.shapes, shares).LeastPeak();
+    };
+    ASSERT_EQ(copying.plan().lower_bound, least(false)) << text;
+    ASSERT_LE(Planned(text, {.alignment = 16}).plan().lower_bound, least(true)) << text;
+  }
 }
 
 }  // namespace
