@@ -26,6 +26,8 @@ class PlannedModel {
  public:
   // `flags` are those of the command of that name, such as {"--dim=batch=1", "--keep-inputs"}.
   static PlannedModel Plan(const ModelSource& source, const std::vector<std::string>& flags = {});
+  // Rewrites the model so that it needs a smaller arena, and plans that.
+  static PlannedModel Shrink(const ModelSource& source, const std::vector<std::string>& flags = {});
   // Verifies the plan that a model already holds.
   static PlannedModel Open(const ModelSource& source);
 
@@ -34,7 +36,7 @@ class PlannedModel {
 
   // The embedded text.
   std::string PlanJson() const;
-  // What `show`, `show --json` and `report` give.
+  // What `show`, `show --json` and `report` give. After Shrink, the summaries list the rewrites.
   std::string SummaryText() const;
   std::string SummaryJson() const;
   std::string ReportHtml() const;

@@ -1,11 +1,14 @@
 #include <mutex>
 
 #include "onnx_memopt/cli/plan_flags.h"
+#include "onnx_memopt/cli/shrink_check.h"
+#include "onnx_memopt/cli/shrink_flags.h"
 #include "onnx_memopt/io/load.h"
 #include "onnx_memopt/io/save.h"
 #include "onnx_memopt/planner.h"
 #include "onnx_memopt/report/html.h"
 #include "onnx_memopt/report/summary.h"
+#include "onnx_memopt/rewrite/shrink_summary.h"
 #include "onnx_memopt/verify/verify.h"
 
 namespace onnx_memopt {
@@ -22,6 +25,10 @@ struct PlannedModel::State {
 
   Model model;
   PlanResult result;
+  // These three come from Shrink alone.
+  std::optional<std::string> shrink_text;
+  std::optional<std::string> shrink_json;
+  std::vector<std::string> detached_weights;
   // Saving rewrites where the weights say that they lie, and serializing reads that.
   std::mutex writing;
 };
@@ -40,6 +47,29 @@ PlannedModel PlannedModel::Plan(const ModelSource& source, const std::vector<std
   return PlannedModel(std::move(state));
 }
 
+PlannedModel PlannedModel::Shrink(const ModelSource& source,
+                                  const std::vector<std::string>& flags) {
+  cli::ShrinkFlags parsed;
+  bool check = false;
+  cli::ParseFlags(flags, [&](cli::Command& command) {
+    parsed.AddTo(command);
+    command.Flag("--check", check, "");
+  });
+  const ShrinkOptions options = parsed.Options();
+  ShrinkResult shrunk = onnx_memopt::Shrink(Load(source), options);
+  if (options.budget) RequireWithinBudget(shrunk.model, shrunk.planned, *options.budget);
+  if (check) cli::CheckShrunk(shrunk);
+  std::string text = ShrinkText(shrunk);
+  std::string json = ShrinkJson(shrunk);
+  auto state = std::make_shared<State>(std::move(shrunk.model));
+  state->result = std::move(shrunk.planned);
+  state->result.warnings = std::move(shrunk.warnings);
+  state->shrink_text = std::move(text);
+  state->shrink_json = std::move(json);
+  state->detached_weights = std::move(shrunk.detached_weights);
+  return PlannedModel(std::move(state));
+}
+
 PlannedModel PlannedModel::Open(const ModelSource& source) {
   auto state = std::make_shared<State>(Load(source));
   state->result = OpenPlan(state->model);
@@ -55,10 +85,12 @@ std::string PlannedModel::PlanJson() const {
 }
 
 std::string PlannedModel::SummaryText() const {
+  if (state_->shrink_text) return *state_->shrink_text;
   return onnx_memopt::SummaryText(state_->model, state_->result);
 }
 
 std::string PlannedModel::SummaryJson() const {
+  if (state_->shrink_json) return *state_->shrink_json;
   return onnx_memopt::SummaryJson(state_->model, state_->result);
 }
 
@@ -66,7 +98,11 @@ std::string PlannedModel::ReportHtml() const { return HtmlReport(state_->model, 
 
 std::vector<std::string> PlannedModel::Save(const std::filesystem::path& path) const {
   const std::scoped_lock lock(state_->writing);
-  return SaveModel(state_->model, path);
+  if (state_->detached_weights.empty()) return SaveModel(state_->model, path);
+  // SaveShrunk takes the weights out of its model, and this one may be saved again.
+  ShrinkResult copy{.model = ParseModel(SerializeModel(state_->model), state_->model.path()),
+                    .detached_weights = state_->detached_weights};
+  return SaveShrunk(copy, path);
 }
 
 std::string PlannedModel::Serialize() const {

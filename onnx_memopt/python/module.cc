@@ -115,6 +115,7 @@ void Define(nb::module_& module) {
       .def("serialize", Serialize);
 
   module.def("plan", MakeWithFlags<PlannedModel::Plan>);
+  module.def("shrink", MakeWithFlags<PlannedModel::Shrink>);
   module.def("verify", [](const Source& given) { return WithSource(given, PlannedModel::Open); });
   module.def("read_plan", [](const Source& given) { return WithSource(given, ReadPlanJson); });
   module.def("read_buffers", ReadBuffers, released);

@@ -13,6 +13,7 @@ from itertools import combinations
 from pathlib import Path
 from random import Random
 
+import numpy
 import onnx
 import pytest
 
@@ -143,6 +144,37 @@ def test_external_data_follows_the_model(models, tmp_path, monkeypatch):
     with pytest.warns(onnx_memopt.PlanWarning) as caught:
         onnx_memopt.plan(tmp_path / "m.onnx", tmp_path / "one/other.onnx")
     assert caught[0].filename == __file__
+
+
+def test_shrinks_as_the_command_does(models, memopt, plan_of):
+    path = models / "small_cnn.onnx"
+    summary = memopt("shrink", path, "--max-extra-compute=40", "--json", "-o", "shrunk.onnx").stdout
+    shrunk = onnx_memopt.shrink(onnx.load(path), max_extra_compute=40, check=True)
+    assert shrunk.data == plan_of("shrunk.onnx")
+    assert shrunk.summary["shrink"] == json.loads(summary)["shrink"]
+    assert shrunk.arena_bytes < onnx_memopt.plan(path).arena_bytes
+    assert "</html>" in shrunk.to_html()
+    with pytest.raises(CheckFailed):
+        onnx_memopt.shrink(path, budget=64)
+
+
+def test_a_shrunk_model_with_external_data_can_be_saved_twice(memopt, text_model, tmp_path):
+    path = text_model("""g (float[1, 64] x) => (float[1, 64] y) {
+        wide = MatMul(x, up)
+        bent = Relu(wide)
+        y = MatMul(bent, down)
+    }""")
+    model = onnx.load(path)
+    for name, shape in (("up", (64, 4096)), ("down", (4096, 64))):
+        values = numpy.random.default_rng(0).standard_normal(shape, "float32")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    onnx.save(model, path, save_as_external_data=True, location="weights")
+    shrunk = onnx_memopt.shrink(path)
+    assert shrunk.arena_bytes < 4 * 4096
+    for folder in ("one", "two"):
+        (tmp_path / folder).mkdir()
+        shrunk.save(tmp_path / folder / "shrunk.onnx")
+        memopt("run", f"{folder}/shrunk.onnx", "--check")
 
 
 def test_a_notebook_gets_the_report_and_no_markup_from_the_model(dynamic):

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import _core
+from . import _core, _onnxruntime
 from ._options import PlanOptions, as_flags
 from ._plan import Plan
 
@@ -97,6 +97,27 @@ def plan(
 ) -> PlannedModel:
     """Plans a copy of the model, verifies the plan, and saves it to `output` if that is given."""
     return _finish(_core.plan(_source(model), as_flags(options)), output)
+
+
+def shrink(
+    model: Model,
+    output: FilePath | None = None,
+    *,
+    max_extra_compute: float | None = None,
+    check: bool = False,
+    **options: Unpack[PlanOptions],
+) -> PlannedModel:
+    """As `plan`, after rewriting the copy so that it needs a smaller arena.
+
+    `max_extra_compute` is in percent. `check` compares the two models in ONNX Runtime.
+    """
+    flags = as_flags(options)
+    if max_extra_compute is not None:
+        flags.append(f"--max-extra-compute={max_extra_compute}")
+    if check:
+        _onnxruntime.use_installed()
+        flags.append("--check")
+    return _finish(_core.shrink(_source(model), flags), output)
 
 
 def verify(model: Model) -> PlannedModel:
