@@ -3,7 +3,6 @@
 #include <onnxruntime_session_options_config_keys.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
 #include <mutex>
 
@@ -12,44 +11,47 @@
 namespace onnx_memopt::runtime {
 namespace {
 
-// Before each block, for its size; and after it, since some quantized kernels read past the end.
-constexpr size_t kMargin = 64;
+constexpr size_t kAlignment = 64;
+// Some quantized kernels read a little past the end of a block.
+constexpr size_t kOverrun = 64;
+
+// Just before each block.
+struct BlockHeader {
+  void* allocation;
+  size_t size;
+};
 
 std::atomic<int64_t> heap_in_use;
 std::atomic<int64_t> heap_peak;
 
-void* Allocate(OrtAllocator*, size_t size) noexcept {
-  void* block = nullptr;
-  if (size > PTRDIFF_MAX || posix_memalign(&block, kMargin, size + 2 * kMargin) != 0)
-    return nullptr;
-  std::memcpy(block, &size, sizeof size);
+// Aligned by hand: glibc's memalign does not reuse the hole that the same request left, so each
+// node's scratch would grow the heap. ONNX Runtime expects a failure to throw.
+void* Allocate(OrtAllocator*, size_t size) {
+  if (size > PTRDIFF_MAX) throw std::bad_alloc();
+  const BlockHeader header{::operator new(sizeof header + kAlignment + size + kOverrun), size};
+  char* block = static_cast<char*>(header.allocation) + sizeof header;
+  block += -reinterpret_cast<uintptr_t>(block) % kAlignment;
+  std::memcpy(block - sizeof header, &header, sizeof header);
   const int64_t now = heap_in_use += static_cast<int64_t>(size);
   for (int64_t peak = heap_peak; peak < now && !heap_peak.compare_exchange_weak(peak, now);) {
   }
-  return static_cast<char*>(block) + kMargin;
+  return block;
 }
 
-void Free(OrtAllocator*, void* memory) noexcept {
-  if (memory == nullptr) return;
-  void* const block = static_cast<char*>(memory) - kMargin;
-  size_t size = 0;
-  std::memcpy(&size, block, sizeof size);
-  heap_in_use -= static_cast<int64_t>(size);
-  std::free(block);
+void Free(OrtAllocator*, void* block) noexcept {
+  if (block == nullptr) return;
+  BlockHeader header{};
+  std::memcpy(&header, static_cast<char*>(block) - sizeof header, sizeof header);
+  heap_in_use -= static_cast<int64_t>(header.size);
+  ::operator delete(header.allocation);
 }
 
 OrtAllocator* CountingAllocator() {
   static const auto* const cpu = Get<const OrtMemoryInfo*>(
       Api().AllocatorGetInfo, Get<OrtAllocator*>(Api().GetAllocatorWithDefaultOptions));
-  // ONNX Runtime expects an allocator to throw, as its own does: it does not look for null.
-  const auto allocate_or_throw = [](OrtAllocator* self, size_t size) {
-    void* const memory = Allocate(self, size);
-    if (memory == nullptr) throw std::bad_alloc();
-    return memory;
-  };
   // The last version that has these three functions and no more.
   static OrtAllocator allocator{
-      .version = 17, .Alloc = allocate_or_throw, .Free = Free, .Info = [](const OrtAllocator*) {
+      .version = 17, .Alloc = Allocate, .Free = Free, .Info = [](const OrtAllocator*) {
         return cpu;
       }};
   return &allocator;
