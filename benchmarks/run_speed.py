@@ -3,7 +3,8 @@
     run_speed.py CORPUS WEIGHTS [--threads N] [--rounds N] [MODEL]...
 
 "plain" is one session with optimizations off, and "default" one with ONNX Runtime's own settings.
-Each figure is the best over several fresh processes, which take turns.
+Each figure is the best over several fresh processes, which take turns. The first row, a tiny
+model, shows what each program takes before it holds a model.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from check_runs import plan_beside_weights
 from corpus import BINARY, Entry, corpus, memopt
 
 MODELS = ["resnet50", "mobilenet_v2", "bert_base", "whisper_tiny_encoder"]
+SMALL_MODEL = Path(__file__).resolve().parent.parent / "models/small_cnn.onnx"
 RUNS = "4"
 MIB = 1 << 20
 
@@ -59,6 +61,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print("| Model | Time / plain | ms | plain | default | Peak MiB | plain | default |", end="")
     print(" Live | Scratch |\n" + "|---" * 10 + "|")
+    print(compare(Entry("small_cnn", SMALL_MODEL), arguments.threads, arguments.rounds))
     for entry in corpus(arguments.corpus):
         if entry.name in arguments.models:
             with_weights = replace(entry, path=arguments.weights / entry.path.name)

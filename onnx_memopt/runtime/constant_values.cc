@@ -39,6 +39,7 @@ Array ConstantValues::Of(ValueId constant) {
 void ConstantValues::Compute(NodeId node, const KernelCall& call) try {
   std::vector<ValueRef> inputs;
   std::vector<InputType> types;
+  types.reserve(call.inputs.size());
   for (const ValueId input : call.inputs) {
     types.push_back(TypeOf(shapes_[input], inputs.emplace_back(made_[input])));
   }

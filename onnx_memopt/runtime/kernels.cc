@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "onnx_memopt/base/fail.h"
@@ -34,6 +35,15 @@ void Declare(const InputType& input, onnx::TypeProto* type) {
 const onnx::TensorProto* StoredTensor(const Model& model, ValueId weight) {
   const NodeId constant = model[weight].producer;
   return constant ? TensorAttribute(model[constant], "value") : model[weight].dense;
+}
+
+// Biases and gains are fed to the kernels that never pack them, so that all layers share a session.
+bool IsFedWeight(const Model& model, const KernelCall& call, ValueId weight) {
+  constexpr std::array kNeverPack = {"Add", "Sub", "Mul", "Div", "LayerNormalization"};
+  const Node& node = model[call.nodes[0]];
+  const ConstantHeader header = HeaderOf(model, weight);
+  return call.nodes.size() == 1 && header.type == ElementType::kFloat && header.dims.size() == 1 &&
+         std::ranges::any_of(kNeverPack, [&](const char* op_type) { return node.Is(op_type); });
 }
 
 template <typename Infos>
@@ -79,7 +89,10 @@ KernelCall CallOf(const Model& model, std::vector<NodeId> nodes) {
     const Node& node = model[id];
     for (const auto used : {node.inputs, std::span(node.captures)}) {
       for (const ValueId value : used) {
-        if (seen.insert(value).second && !IsFixedWeight(model, value)) call.inputs.push_back(value);
+        if (seen.insert(value).second &&
+            (!IsFixedWeight(model, value) || IsFedWeight(model, call, value))) {
+          call.inputs.push_back(value);
+        }
       }
     }
     seen.insert(node.outputs.begin(), node.outputs.end());
@@ -112,18 +125,18 @@ class Kernels::Builder {
   const std::map<ValueId, std::string>& lent() const { return lent_; }
 
  private:
-  std::string NameOf(ValueId value) {
+  std::string NameOf(ValueId value, bool is_fed = false) {
     if (!value) return "";
     const auto [entry, is_new] = names_.try_emplace(value);
     if (!is_new) return entry->second;
     entry->second = keeps_names_ ? std::string(model_[value].name) : Format("v{}", names_.size());
-    if (IsFixedWeight(model_, value)) AddWeight(value, entry->second);
+    if (!is_fed && IsFixedWeight(model_, value)) AddWeight(value, entry->second);
     return entry->second;
   }
 
   void AddInput(ValueId value, const InputType& type) {
     onnx::ValueInfoProto& input = *graph_.add_input();
-    input.set_name(NameOf(value));
+    input.set_name(NameOf(value, true));
     if (type.element == ElementType::kUndefined && model_[value].declared != nullptr) {
       *input.mutable_type() = *model_[value].declared;
     } else {

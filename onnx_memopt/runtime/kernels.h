@@ -26,7 +26,7 @@ InputType TypeOf(const ValueShape& shape, const ValueRef& value);
 // One node, or a fused group, as a function from `inputs` to `outputs`.
 struct KernelCall {
   std::vector<NodeId> nodes;
-  std::vector<ValueId> inputs;  // No repeats, and no weights: those are part of the session.
+  std::vector<ValueId> inputs;  // No repeats. Most weights are part of the session instead.
   std::vector<ValueId> outputs;
 };
 
