@@ -99,8 +99,9 @@ Storages MatchFreeBlocks(Footprints groups) {
       [&](const Footprint& group) {
         auto block = free.lower_bound({group.bytes, 0});
         if (block == free.end() || (block->first - 1) / kMatchFactor >= group.bytes) {
-          if (block == free.begin() || (--block)->first < group.bytes / kMatchFactor)
-            return kNewStorage;
+          if (block == free.begin()) return kNewStorage;
+          --block;
+          if (block->first < group.bytes / kMatchFactor) return kNewStorage;
         }
         return free.extract(block).value().second;
       });

@@ -138,9 +138,10 @@ class Parser {
     term.is_output = name.starts_with("output");
     if (!term.is_output && !name.starts_with("input")) return term;
     const std::string_view slot = name.substr(term.is_output ? 6 : 5);
-    const char* const end = slot.data() + slot.size();
     if (slot.empty()) Expected("a slot's number, as in input0,");
-    if (std::from_chars(slot.data(), end, term.number) != std::from_chars_result{end}) return term;
+    if (std::from_chars(slot.begin(), slot.end(), term.number) !=
+        std::from_chars_result{slot.end()})
+      return term;
     term.kind = Kind::kDim;
     if (term.index) return term;
     if (!Take(".")) Expected("[AXIS], .count, .bytes, .rank or .width");

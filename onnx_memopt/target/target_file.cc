@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -77,7 +78,8 @@ class Field {
   }
 
   const std::string& Text() const {
-    if (!json_->is_string() || *json_ == "") Refuse("must be text, and not empty");
+    if (!json_->is_string() || json_->get_ref<const std::string&>().empty())
+      Refuse("must be text, and not empty");
     return json_->get_ref<const std::string&>();
   }
 
@@ -87,7 +89,8 @@ class Field {
   }
 
   int64_t Count(int64_t most) const {
-    if (!json_->is_number_unsigned() || json_->get<uint64_t>() > static_cast<uint64_t>(most))
+    const double number = json_->is_number() ? json_->get<double>() : -1;
+    if (number < 0 || number > static_cast<double>(most) || number != std::floor(number))
       Refuse(Format("must be a whole number from 0 to {}", most));
     return json_->get<int64_t>();
   }
@@ -138,10 +141,12 @@ Json WithBaseMergedIn(Json json) {
   if (const auto format = Field(json, "").Find("format"); format && format->json() != kTargetFormat)
     format->Refuse(Format("this release reads format {}", kTargetFormat));
   const std::optional<Field> base = Field(json, "").Find("extends");
-  if (!base) return json;
-  const auto preset = std::ranges::find(Presets(), base->Text(), &Preset::name);
-  if (preset == Presets().end()) base->Refuse(Quoted(base->Text()) + " is not a preset");
-  Json merged = ParseObject(preset->text);
+  Json merged = Json::object();
+  if (base) {
+    const auto preset = std::ranges::find(Presets(), base->Text(), &Preset::name);
+    if (preset == Presets().end()) base->Refuse(Quoted(base->Text()) + " is not a preset");
+    merged = ParseObject(preset->text);
+  }
   json.erase("extends");
   merged.erase("name");
   merged.erase("description");
@@ -246,7 +251,6 @@ Target ReadTarget(Json json, const std::string& default_name) {
   root.AllowOnly({"$schema", "format", "name", "description", "extends", "builtin_reuse", "kernels",
                   "fuse", "memories", "read_counts"});
   Target target{.name = root.Required("name").Text(), .memories = {{.name = "arena"}}};
-  if (const auto description = root.Find("description")) description->Text();
   if (const auto builtin = root.Find("builtin_reuse")) target.builtin_reuse = builtin->Flag();
   if (const auto kernels = root.Find("kernels")) ReadKernels(*kernels, target);
   if (const auto fuse = root.Find("fuse")) {

@@ -29,6 +29,14 @@ TEST(TargetFile, ExtendsAPresetKeyByKey) {
   EXPECT_FALSE(target.chains.empty());
 }
 
+TEST(TargetFile, TakesWhatOtherProgramsWrite) {
+  const Target target = ParseTarget(R"({"description": "", "fuse": null,
+      "memories": [{"name": "m", "alignment": 16.0, "capacity": 2e6}]})",
+                                    "chip.json");
+  EXPECT_EQ(target.memories[0].alignment, 16);
+  EXPECT_EQ(target.memories[0].capacity, 2'000'000);
+}
+
 TEST(TargetFile, ErrorsNameTheKey) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"[]", "one JSON object"},

@@ -14,7 +14,7 @@ using enum Relation;
 // The count survives even where the dimensions do not.
 std::optional<Expr> KeepCount(Op& op) {
   if (!op.In(0).dims && !op.In(0).count) return std::nullopt;
-  const Expr count = op.In(0).ElementCount();
+  Expr count = op.In(0).ElementCount();
   op.SetCount(count);
   return count;
 }
