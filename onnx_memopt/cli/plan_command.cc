@@ -25,7 +25,7 @@ void PlanModel(const Arguments& arguments) {
   const bool fits = !budget || result.plan.arena_bytes <= *budget;
   if (fits) EmbedPlan(model, result);
   if (arguments.output && fits) Warn(SaveModel(model, *arguments.output));
-  Print(arguments.json ? SummaryJson(model, result) : SummaryText(model, result));
+  Print(arguments.json ? SummaryJson(model, result, budget) : SummaryText(model, result, budget));
   if (budget) RequireWithinBudget(model, result, *budget);
 }
 

@@ -4,6 +4,7 @@
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/cli/commands.h"
 #include "onnx_memopt/io/load.h"
+#include "onnx_memopt/report/range_summary.h"
 #include "onnx_memopt/target/target.h"
 #include "onnx_memopt/verify/verify.h"
 
@@ -31,6 +32,7 @@ void AddVerifyCommand(CLI::App& program) {
     Print(
         Format("ok: {} tensors are safe in an arena of {} bytes and in {} storages; {} unplanned\n",
                plan.tensors.size(), plan.arena_bytes, plan.storages.size(), plan.unplanned.size()));
+    if (plan.ranges) Print(CoverageText(*plan.ranges) + "\n");
   });
 }
 

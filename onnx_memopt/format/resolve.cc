@@ -2,37 +2,11 @@
 
 #include <algorithm>
 
-#include "onnx_memopt/base/checked.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 
 namespace onnx_memopt {
 namespace {
-
-using Kind = StoredExpression::Kind;
-
-bool IsAddress(int64_t value) { return 0 <= value && value <= kMaxRangedValue; }
-
-int64_t Apply(Kind kind, int64_t a, int64_t b) {
-  if (a == kNoValue || b == kNoValue) return kNoValue;
-  int64_t product = 0;
-  switch (kind) {
-    case Kind::kAdd:
-      return a + b;
-    case Kind::kSub:
-      return a - b;
-    case Kind::kMul:
-      return __builtin_mul_overflow(a, b, &product) ? kNoValue : product;
-    case Kind::kDiv:
-      return b == 0 ? kNoValue : a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
-    case Kind::kMin:
-      return std::min(a, b);
-    case Kind::kMax:
-      return std::max(a, b);
-    default:
-      return a == 1 ? b : b == 1 || b == a ? a : kNoValue;
-  }
-}
 
 Point PointOf(const Plan& plan, const std::map<std::string, int64_t>& dims) {
   std::vector<std::string> names;
@@ -56,78 +30,42 @@ Point PointOf(const Plan& plan, const std::map<std::string, int64_t>& dims) {
 
 std::vector<int64_t> EvaluateAll(std::span<const StoredExpression> expressions,
                                  const Point& point) {
-  std::vector<int64_t> values;
-  values.reserve(expressions.size());
-  for (const auto [kind, a, b] : expressions) {
-    const int64_t value = kind == Kind::kNumber ? a
-                          : kind == Kind::kDim  ? point[a]
-                                                : Apply(kind, values[a], values[b]);
-    values.push_back(value > kMaxRangedValue || value < -kMaxRangedValue ? kNoValue : value);
-  }
+  std::vector<int64_t> values(expressions.size());
+  Evaluate(expressions, point, values);
   return values;
 }
 
-bool Applies(std::span<const LayoutCondition> when, const Point& point,
-             std::span<const int64_t> values) {
-  return std::ranges::all_of(when, [&](LayoutCondition condition) {
-    return point[condition.dim] == values[condition.value];
-  });
-}
-
-std::optional<Stacking> Stack(const RangedLayout& layout, std::span<const int64_t> values,
-                              int64_t alignment) {
-  const auto is_sound = [&](const BlockSpan& span) {
-    return IsAddress(values[span.start]) && IsAddress(values[span.end]);
-  };
-  if (!std::ranges::all_of(layout.spans, is_sound)) return std::nullopt;
-  Stacking stacking;
-  std::vector<int64_t>& offsets = stacking.block_offsets;
-  offsets.resize(layout.spans.empty() ? 0 : layout.spans.back().block + 1);
-  const auto raise = [&](int64_t& address, int64_t least) {
-    if (least > address) address = AlignUp(least, alignment);
-    return IsAddress(address);
-  };
-  for (const Below pair : layout.below) {
-    const BlockSpan& lower = layout.spans[pair.lower];
-    const BlockSpan& upper = layout.spans[pair.upper];
-    const int64_t least = offsets[lower.block] + values[lower.end] - values[upper.start];
-    if (!raise(offsets[upper.block], least)) return std::nullopt;
-  }
-  for (const BlockSpan& span : layout.spans) {
-    if (!raise(stacking.arena_bytes, offsets[span.block] + values[span.end])) return std::nullopt;
-  }
-  return stacking;
-}
-
 Resolution Resolve(const Ranges& ranges, int64_t alignment, const Point& point) {
-  for (size_t i = 0; i < point.size(); ++i) {
-    const auto& [name, range] = ranges.dims[i];
-    if (range.Contains(point[i])) continue;
-    Fail<BindingRefused>("{}={} is outside the plan's range, {}", Printable(name), point[i],
+  std::vector<int64_t> workspace(WorkspaceSize(ranges));
+  const Verdict verdict = ChooseLayout(ranges, alignment, point, workspace);
+  if (verdict.kind == Verdict::Kind::kOutsideRange) {
+    const auto& [name, range] = ranges.dims[verdict.index];
+    Fail<BindingRefused>("{}={} is outside the plan's range, {}", Printable(name),
+                         point[verdict.index],
                          DimRange{range.low, range.high, range.step}.ToString());
   }
-  Resolution best{.values = EvaluateAll(ranges.expressions, point)};
-  const auto refuse = [&](std::string_view reason) {
+  const auto is_address = [&](Formula formula) { return IsAddress(verdict.values[formula]); };
+  if (verdict.kind != Verdict::Kind::kResolved || !std::ranges::all_of(ranges.sizes, is_address) ||
+      !std::ranges::all_of(ranges.layouts[verdict.index].tensors, is_address,
+                           &RangedTensor::shift)) {
     Fail<BindingRefused>("the plan leaves out {}, where {}", ToString(ranges, point),
-                         Printable(reason));
-  };
-  for (const ValidityCondition& condition : ranges.valid) {
-    if (best.values[condition.zero] != 0) refuse(condition.reason);
+                         verdict.kind == Verdict::Kind::kInvalid
+                             ? Printable(ranges.valid[verdict.index].reason)
+                             : "a size is too large, negative or undefined");
   }
-  for (const RangedLayout& layout : ranges.layouts) {
-    if (!Applies(layout.when, point, best.values)) continue;
-    std::optional<Stacking> stacking = Stack(layout, best.values, alignment);
-    if (!stacking || (best.layout != nullptr && best.stacking.arena_bytes <= stacking->arena_bytes))
-      continue;
-    best.layout = &layout;
-    best.stacking = std::move(*stacking);
+  return {&ranges.layouts[verdict.index],
+          verdict.arena_bytes,
+          {verdict.values.begin(), verdict.values.end()},
+          {verdict.block_offsets.begin(), verdict.block_offsets.end()}};
+}
+
+std::optional<Resolution> TryToResolve(const Ranges& ranges, int64_t alignment,
+                                       const Point& point) {
+  try {
+    return Resolve(ranges, alignment, point);
+  } catch (const BindingRefused&) {
+    return std::nullopt;
   }
-  const auto is_address = [&](Formula formula) { return IsAddress(best.values[formula]); };
-  if (best.layout == nullptr || !std::ranges::all_of(ranges.sizes, is_address) ||
-      !std::ranges::all_of(best.layout->tensors, is_address, &RangedTensor::shift)) {
-    refuse("a size is too large, negative or undefined");
-  }
-  return best;
 }
 
 Resolution Resolve(const Plan& plan, std::map<std::string, int64_t>& dims) {

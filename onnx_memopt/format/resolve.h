@@ -9,6 +9,7 @@
 
 #include "onnx_memopt/error.h"
 #include "onnx_memopt/format/plan.h"
+#include "onnx_memopt/format/stacking.h"
 
 // From a plan's ranges and one binding to numbers. It needs no model.
 namespace onnx_memopt {
@@ -16,28 +17,13 @@ namespace onnx_memopt {
 // The value of each free dimension, in the order of Ranges::dims.
 using Point = std::vector<int64_t>;
 
-// For an expression that divides by zero, broadcasts sizes that disagree or passes kMaxRangedValue,
-// and for all that use it.
-inline constexpr int64_t kNoValue = INT64_MAX;
-
 std::vector<int64_t> EvaluateAll(std::span<const StoredExpression> expressions, const Point& point);
-
-bool Applies(std::span<const LayoutCondition> when, const Point& point,
-             std::span<const int64_t> values);
-
-struct Stacking {
-  std::vector<int64_t> block_offsets;
-  int64_t arena_bytes = 0;
-};
-
-// Puts each block as low as the relation lets it. Nothing if an address would be out of bounds.
-std::optional<Stacking> Stack(const RangedLayout& layout, std::span<const int64_t> values,
-                              int64_t alignment);
 
 struct Resolution {
   const RangedLayout* layout = nullptr;
+  int64_t arena_bytes = 0;
   std::vector<int64_t> values;  // Of each expression.
-  Stacking stacking;
+  std::vector<int64_t> block_offsets;
 };
 
 // The plan does not cover a binding, and the model may not be valid there.
@@ -48,6 +34,7 @@ class BindingRefused : public Error {
 
 // The lowest of the layouts that apply. Throws BindingRefused.
 Resolution Resolve(const Ranges& ranges, int64_t alignment, const Point& point);
+std::optional<Resolution> TryToResolve(const Ranges& ranges, int64_t alignment, const Point& point);
 
 // The same with a value for each free dimension by name. Any other that is given must agree with
 // the plan. Adds those that are not given to `dims`.

@@ -9,28 +9,15 @@
 #include "onnx_memopt/graph/target_rules.h"
 #include "onnx_memopt/plan/assemble.h"
 #include "onnx_memopt/plan/assemble_target.h"
+#include "onnx_memopt/plan/basis.h"
+#include "onnx_memopt/plan/explain.h"
 #include "onnx_memopt/plan/named_values.h"
+#include "onnx_memopt/plan/ranges/range_planner.h"
 #include "onnx_memopt/verify/plan_index.h"
 #include "onnx_memopt/verify/verify.h"
 
 namespace onnx_memopt {
 namespace {
-
-LayoutBasis MakeBasis(const Model& model, const Dataflow& dataflow,
-                      std::span<const StatePair> state, bool may_reorder) {
-  std::vector<std::pair<ValueId, ValueId>> pairs;
-  for (const auto [current, next] : state) pairs.emplace_back(current, next);
-  try {
-    StateLayout layout = LayOutState(dataflow, pairs, may_reorder);
-    return {dataflow, std::move(layout.slots), std::move(layout.precedences),
-            std::make_shared<Liveness>(FindLiveness(dataflow, std::move(layout.order)))};
-  } catch (const StateRefused& refusal) {
-    Fail("{}: the state {} cannot share its bytes with {}: {}{}", Printable(model.path().string()),
-         Quoted(model[state[refusal.index].current].name),
-         Quoted(model[state[refusal.index].next].name), refusal.what(),
-         refusal.node ? "; see " + model.Describe(refusal.node) : "");
-  }
-}
 
 // A subgraph that cannot run keeps its place in the plan only where that costs nothing.
 void DropCostlyDeadScopes(const Shapes& shapes, const LayoutBasis& basis, Dataflow& dataflow) {
@@ -135,6 +122,8 @@ PlanResult MakePlan(Model& model, const PlanOptions& options) {
                                    .target = options.target.get()};
   const std::vector<Pin> pins =
       options.target ? ResolvePins(model, *options.target, options.pins) : std::vector<Pin>();
+  if (!options.assumptions.ranges.empty())
+    return ranges::MakeRangedPlan(model, options, dataflow_options);
   PlanResult result{.shapes = InferShapes(model, options.assumptions),
                     .warnings = model.warnings(),
                     .target = options.target};
@@ -182,6 +171,10 @@ void EmbedPlan(Model& model, const PlanResult& result) {
 
 PlanResult OpenPlan(const Model& model) {
   auto [plan, shapes] = ReadVerifiedPlan(model);
+  return ExplainPlan(model, std::move(plan), std::move(shapes));
+}
+
+PlanResult ExplainPlan(const Model& model, Plan plan, Shapes shapes) {
   PlanResult result{.plan = std::move(plan), .shapes = std::move(shapes)};
   if (!result.plan.target.empty())
     result.target = std::make_shared<Target>(ParseTarget(result.plan.target, "the plan's target"));

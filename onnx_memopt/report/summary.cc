@@ -6,6 +6,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/report/range_summary.h"
 #include "onnx_memopt/report/target_summary.h"
 
 namespace onnx_memopt {
@@ -158,11 +159,12 @@ Summary Summarize(const Model& model, const PlanResult& result) {
   return summary;
 }
 
-std::string SummaryText(const Model& model, const PlanResult& result) {
+std::string SummaryText(const Model& model, const PlanResult& result,
+                        std::optional<int64_t> budget) {
   const Summary summary = Summarize(model, result);
   return Heading(model, result) + Figures(result, summary) + TargetText(result) +
          PeakText(model, result, summary) + Caveats(result.plan, summary) +
-         UnplannedText(result.plan);
+         UnplannedText(result.plan) + RangeSummaryText(result.plan, budget);
 }
 
 void RequireWithinBudget(const Model& model, const PlanResult& result, int64_t budget) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,8 +28,11 @@ Summary Summarize(const Model& model, const PlanResult& result);
 // What happens at a step of the plan's liveness.
 std::string DescribeStep(const Model& model, const Liveness& liveness, int32_t step);
 
-std::string SummaryText(const Model& model, const PlanResult& result);
-std::string SummaryJson(const Model& model, const PlanResult& result);
+// With a budget, a plan for a range also says how far each dimension can go within it.
+std::string SummaryText(const Model& model, const PlanResult& result,
+                        std::optional<int64_t> budget = {});
+std::string SummaryJson(const Model& model, const PlanResult& result,
+                        std::optional<int64_t> budget = {});
 
 // Throws CheckFailed, naming the peak, if the arena exceeds `budget`.
 void RequireWithinBudget(const Model& model, const PlanResult& result, int64_t budget);

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "onnx_memopt/report/range_summary.h"
 #include "onnx_memopt/report/summary.h"
 
 namespace onnx_memopt {
@@ -44,7 +45,8 @@ Json TargetJson(const PlanResult& result) {
 
 }  // namespace
 
-std::string SummaryJson(const Model& model, const PlanResult& result) {
+std::string SummaryJson(const Model& model, const PlanResult& result,
+                        std::optional<int64_t> budget) {
   const Plan& plan = result.plan;
   const Summary summary = Summarize(model, result);
   const auto gap = static_cast<double>(plan.arena_bytes - plan.lower_bound);
@@ -77,6 +79,7 @@ std::string SummaryJson(const Model& model, const PlanResult& result) {
     json["unplanned"].push_back(
         {{"name", value.name}, {"scope", value.scope}, {"reason", value.reason}});
   }
+  if (plan.ranges) json["ranges"] = Json::parse(RangeSummaryJson(plan, budget));
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 

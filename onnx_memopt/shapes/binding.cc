@@ -7,6 +7,7 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/shapes/dims.h"
+#include "onnx_memopt/shapes/ranged_sizes.h"
 
 namespace onnx_memopt {
 namespace {
@@ -106,10 +107,7 @@ void Binding::DefineFreeDimensions() {
            assumptions_.dims[name]);
     }
     if (assumptions_.relations.contains(name)) continue;
-    const Expr steps =
-        Expr::Symbol(ranged_.symbols(), range.step > 1 ? Format("({}/{})", name, range.step) : name,
-                     {range.low / range.step, range.high / range.step});
-    ranged_.free.push_back({name, range, steps * range.step + range.low % range.step});
+    ranged_.free.push_back(MakeFreeDimension(ranged_.symbols(), name, range));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx_memopt/base/checked.h"
+#include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/shapes/dims.h"
 
@@ -23,6 +24,13 @@ std::optional<Expr> CountOver(const ValueShape& shape, int64_t symbols) {
 }
 
 }  // namespace
+
+FreeDimension MakeFreeDimension(int64_t symbol, const std::string& name, const DimRange& range) {
+  const Expr steps =
+      Expr::Symbol(symbol, range.step > 1 ? Format("({}/{})", name, range.step) : name,
+                   {range.low / range.step, range.high / range.step});
+  return {name, range, steps * range.step + range.low % range.step};
+}
 
 bool IsDecided(const ValueShape& shape, int64_t symbols) {
   return shape.dims && std::ranges::all_of(*shape.dims, [&](const Expr& dim) {

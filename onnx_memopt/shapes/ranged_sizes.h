@@ -3,12 +3,15 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "onnx_memopt/shapes/shapes.h"
 
 // Sizes as expressions over the dimensions that have ranges.
 namespace onnx_memopt {
+
+FreeDimension MakeFreeDimension(int64_t symbol, const std::string& name, const DimRange& range);
 
 // Whether the first `symbols` symbols decide the shape, so that its size is no mere bound.
 bool IsDecided(const ValueShape& shape, int64_t symbols);

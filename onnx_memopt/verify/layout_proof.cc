@@ -6,6 +6,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/format/stacking.h"
 #include "onnx_memopt/shapes/ranged_sizes.h"
 #include "onnx_memopt/verify/kernel_facts.h"
 #include "onnx_memopt/verify/replay.h"
@@ -54,7 +55,7 @@ class LayoutProver {
         layout_(layout),
         plan_(AsPlan(facts.plan, layout)),
         index_(IndexPlan(model_, plan_)),
-        blocks_(layout.spans.empty() ? 0 : layout.spans.back().block + 1),
+        blocks_(BlockCount(layout)),
         addresses_(model_.values().size()) {}
 
   void Prove() {

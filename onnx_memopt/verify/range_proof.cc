@@ -9,39 +9,13 @@
 #include "onnx_memopt/verify/copies.h"
 #include "onnx_memopt/verify/layout_proof.h"
 #include "onnx_memopt/verify/plan_index.h"
+#include "onnx_memopt/verify/stored_expressions.h"
 
 namespace onnx_memopt::verify {
 namespace {
 
-using Kind = StoredExpression::Kind;
-
-// Far above what shape inference gives. It keeps a damaged plan from multiplying out for ever.
-constexpr int64_t kMaxStoredComplexity = 1 << 14;
-
 void Require(bool holds, std::string_view fault) {
   if (!holds) Fail<CheckFailed>("{}", fault);
-}
-
-Expr Combine(const StoredExpression& stored, const Expr& a, const Expr& b) {
-  const int64_t complexity = stored.kind == Kind::kMul ? a.Complexity() * b.Complexity() / 4
-                                                       : a.Complexity() + b.Complexity();
-  Require(complexity <= kMaxStoredComplexity, "an expression is too complex to prove");
-  switch (stored.kind) {
-    case Kind::kAdd:
-      return a + b;
-    case Kind::kSub:
-      return a - b;
-    case Kind::kMul:
-      return a * b;
-    case Kind::kDiv:
-      return FloorDiv(a, b);
-    case Kind::kMin:
-      return Min(a, b);
-    case Kind::kMax:
-      return stored.a == stored.b ? Opaque(a) : Max(a, b);
-    default:
-      return Broadcast(a, b);
-  }
 }
 
 class RangeProver {
@@ -50,9 +24,10 @@ class RangeProver {
       : model_(model),
         plan_(plan),
         ranges_(*plan.ranges),
-        shapes_(InferShapes(model, RangedAssumptions())),
+        shapes_(InferShapes(model, RangedAssumptions(plan))),
         index_(IndexPlan(model, plan)),
-        value_of_(plan.tensors.size()) {
+        value_of_(plan.tensors.size()),
+        exprs_(ReadExpressions(ranges_)) {
     for (const ValueId value : model.values().ids()) {
       if (index_[value] != nullptr) value_of_[index_[value] - plan.tensors.data()] = value;
     }
@@ -60,7 +35,6 @@ class RangeProver {
 
   void Prove() {
     CheckDimensions();
-    RebuildExpressions();
     CheckConditions();
     CheckSizes();
     for (const RangedLayout& layout : ranges_.layouts) {
@@ -75,22 +49,6 @@ class RangeProver {
   }
 
  private:
-  Assumptions RangedAssumptions() const {
-    Assumptions assumptions{.dims = plan_.dims, .shapes = plan_.shapes, .bounds = plan_.bounds};
-    for (const auto& [name, range] : ranges_.dims) {
-      Require(plan_.dims.contains(name) && range.Contains(plan_.dims.at(name)),
-              "`dims` is outside the plan's own ranges");
-      assumptions.dims.erase(name);
-      assumptions.ranges[name] = range;
-    }
-    for (const RelatedDim& dim : ranges_.related) {
-      Require(assumptions.dims.erase(dim.name) > 0, "`dims` lacks a related dimension");
-      assumptions.relations[dim.name] = dim.relation;
-      if (dim.range) assumptions.ranges[dim.name] = *dim.range;
-    }
-    return assumptions;
-  }
-
   void CheckDimensions() const {
     Require(std::ranges::equal(ranges_.dims, shapes_.ranged.free, {}, &RangedDim::name,
                                &FreeDimension::name),
@@ -98,15 +56,6 @@ class RangeProver {
     Require(plan_.target.empty() && plan_.fused.empty() && plan_.scratch.empty() &&
                 plan_.memories.empty(),
             "a plan for a target cannot be proven over a range");
-  }
-
-  void RebuildExpressions() {
-    for (const StoredExpression& stored : ranges_.expressions) {
-      exprs_.push_back(stored.kind == Kind::kNumber ? Expr(stored.a)
-                       : stored.kind == Kind::kDim
-                           ? shapes_.ranged.free[stored.a].value
-                           : Combine(stored, exprs_[stored.a], exprs_[stored.b]));
-    }
   }
 
   void CheckConditions() const {
@@ -146,11 +95,7 @@ class RangeProver {
   void ProveUnderCondition(const RangedLayout& layout) const {
     if (layout.when.empty())
       return ProveLayout({model_, shapes_, plan_, value_of_, exprs_}, layout);
-    std::vector<Expr> dimensions;
-    for (const FreeDimension& dimension : shapes_.ranged.free)
-      dimensions.push_back(dimension.value);
-    for (const auto [dim, value] : layout.when) dimensions[dim] = exprs_[value];
-    const std::vector<Expr> symbols = SymbolsFor(shapes_, dimensions);
+    const std::vector<Expr> symbols = SymbolsWhen(ranges_, exprs_, layout.when);
     std::vector<Expr> exprs;
     for (const Expr& e : exprs_) exprs.push_back(Substitute(e, symbols));
     ProveLayout({model_, Substituted(shapes_, symbols), plan_, value_of_, exprs}, layout);
@@ -213,6 +158,22 @@ class RangeProver {
 };
 
 }  // namespace
+
+Assumptions RangedAssumptions(const Plan& plan) {
+  Assumptions assumptions{.dims = plan.dims, .shapes = plan.shapes, .bounds = plan.bounds};
+  for (const auto& [name, range] : plan.ranges->dims) {
+    Require(plan.dims.contains(name) && range.Contains(plan.dims.at(name)),
+            "`dims` is outside the plan's own ranges");
+    assumptions.dims.erase(name);
+    assumptions.ranges[name] = range;
+  }
+  for (const RelatedDim& dim : plan.ranges->related) {
+    Require(assumptions.dims.erase(dim.name) > 0, "`dims` lacks a related dimension");
+    assumptions.relations[dim.name] = dim.relation;
+    if (dim.range) assumptions.ranges[dim.name] = *dim.range;
+  }
+  return assumptions;
+}
 
 void ProveRanges(const Model& model, const Plan& plan) { RangeProver(model, plan).Prove(); }
 

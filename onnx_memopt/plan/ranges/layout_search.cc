@@ -1,0 +1,106 @@
+#include "onnx_memopt/plan/ranges/layout_search.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace onnx_memopt::ranges {
+namespace {
+
+// A layout that is this close is tight enough.
+constexpr double kTolerance = 0.02;
+constexpr int kPackingsPerEffort = 24;
+constexpr int kMaxPackings = 256;
+constexpr size_t kMaxLayouts = 12;
+
+class LayoutSearch {
+ public:
+  LayoutSearch(Drafter& drafter, const Order& order)
+      : drafter_(drafter),
+        options_(drafter.options()),
+        probes_(drafter.space().probes),
+        order_(order) {}
+
+  std::vector<Candidate> Run(const Sample& fixed) && {
+    Add(drafter_.Pack(drafter_.variants()[0], fixed, order_));
+    if (options_.strategy != Strategy::kBest || options_.effort == 0) return std::move(candidates_);
+    for (const Variant& variant : drafter_.variants()) {
+      Lower(targets_, floors_.emplace_back(drafter_.Floors(variant, order_)));
+    }
+    const int packings = std::min(options_.effort * kPackingsPerEffort, kMaxPackings);
+    for (int round = 0; round < packings && !drafter_.budget().TimeIsUp(); ++round) {
+      const auto looseness = [&](size_t probe) { return Excess(least_[probe], targets_[probe]); };
+      const size_t probe =
+          std::ranges::max(std::views::iota(size_t{0}, probes_.size()), {}, looseness);
+      if (looseness(probe) <= kTolerance / 2) break;
+      Add(drafter_.Pack(WidestVariantAt(probe), drafter_.SampleAt(probes_[probe]), order_));
+      targets_[probe] = least_[probe];
+    }
+    return Select();
+  }
+
+ private:
+  // Of those that are as good there, the one with the fewest conditions.
+  const Variant& WidestVariantAt(size_t probe) const {
+    size_t index = 0;
+    while (Excess(floors_[index][probe], targets_[probe]) > kTolerance / 4) ++index;
+    return drafter_.variants()[index];
+  }
+
+  void Add(Draft draft) {
+    const bool packs = options_.strategy == Strategy::kBest || options_.strategy == Strategy::kWic;
+    Relation relation =
+        packs ? Relate(draft.blocks, OrderOfPacking(draft.blocks, draft.layout.group_offsets))
+              : RelateByStorage(draft.blocks, draft.layout.storages->of_group);
+    const RangedLayout outline{.spans = relation.spans, .below = relation.below};
+    std::vector<int64_t> offsets(BlockCount(outline));
+    PerProbe arenas(probes_.size(), kNoValue);
+    for (size_t probe = 0; probe < probes_.size(); ++probe) {
+      if (!draft.variant->HoldsAt(probes_[probe])) continue;
+      arenas[probe] = Stack(outline, drafter_.ValuesAt(probe), options_.alignment, offsets);
+    }
+    Lower(least_, arenas);
+    candidates_.push_back({std::move(draft), std::move(relation), std::move(arenas)});
+  }
+
+  // Zero if each probe is within the tolerance of the best that any candidate does there.
+  double Regret(PerProbe arenas, const PerProbe& more) const {
+    Lower(arenas, more);
+    double sum = 0;
+    for (size_t probe = 0; probe < arenas.size(); ++probe) {
+      const double beyond = std::max(Excess(arenas[probe], least_[probe]) - kTolerance, 0.0);
+      sum += beyond * beyond;
+    }
+    return sum;
+  }
+
+  std::vector<Candidate> Select() {
+    std::vector<Candidate> chosen;
+    PerProbe arenas;
+    for (auto next = candidates_.begin();;) {
+      Lower(arenas, next->arenas);
+      chosen.push_back(std::move(*next));
+      candidates_.erase(next);
+      if (chosen.size() == kMaxLayouts || Regret(arenas, arenas) == 0) return chosen;
+      next = std::ranges::min_element(candidates_, {}, [&](const Candidate& candidate) {
+        return Regret(arenas, candidate.arenas);
+      });
+    }
+  }
+
+  Drafter& drafter_;
+  const PlanOptions& options_;
+  const std::vector<Point>& probes_;
+  const Order& order_;
+  std::vector<Candidate> candidates_;
+  std::vector<PerProbe> floors_;  // Of each variant.
+  PerProbe targets_;              // What seems within reach.
+  PerProbe least_;
+};
+
+}  // namespace
+
+std::vector<Candidate> SearchLayouts(Drafter& drafter, const Order& order, const Sample& fixed) {
+  return LayoutSearch(drafter, order).Run(fixed);
+}
+
+}  // namespace onnx_memopt::ranges

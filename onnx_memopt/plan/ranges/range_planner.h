@@ -1,0 +1,12 @@
+#pragma once
+
+#include "onnx_memopt/graph/build_dataflow.h"
+#include "onnx_memopt/plan/planner.h"
+
+namespace onnx_memopt::ranges {
+
+// MakePlan, where a dimension has a range. The result explains the fixed fields.
+PlanResult MakeRangedPlan(Model& model, const PlanOptions& options,
+                          const DataflowOptions& dataflow_options);
+
+}  // namespace onnx_memopt::ranges

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "onnx_memopt/format/resolve.h"
+#include "onnx_memopt/plan/ranges/expression_table.h"
+#include "onnx_memopt/shapes/shapes.h"
+
+namespace onnx_memopt::ranges {
+
+using Sizes = IdVector<ValueId, std::optional<Expr>>;
+
+// The bindings that a plan must cover, and samples of them by which layouts are judged. Safety
+// never rests on the samples.
+struct Space {
+  // Throws Error if it finds no valid binding.
+  Space(const Model& model, const Shapes& ranged_shapes);
+
+  std::vector<int64_t> SymbolsAt(const Point& point) const;
+  // Each dimension above 0, if it can be: an empty tensor says nothing of where it belongs.
+  Point WithoutZeros(const Point& point) const;
+  bool IsValid(const Point& point) const;
+
+  const Shapes& shapes;
+  Sizes sizes;
+  // For each dimension, the first of those that the model compares it with.
+  std::vector<size_t> linked_to;
+  // The corners of the range come first.
+  std::vector<Point> probes;
+  size_t corners = 0;
+  // Where the fixed fields hold: closed ranges at their upper ends, and open ones at their lower.
+  Point fixed_point;
+  // The same with the open ranges at a typical value.
+  Point typical_point;
+
+ private:
+  void LinkDimensions();
+  void AddProbes();
+  std::optional<Point> Repaired(Point point) const;
+  void AddProbe(Point point);
+
+  std::vector<Expr> distinct_sizes_;
+};
+
+}  // namespace onnx_memopt::ranges

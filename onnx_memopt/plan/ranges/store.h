@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "onnx_memopt/plan/ranges/layout_search.h"
+
+namespace onnx_memopt::ranges {
+
+// Writes the chosen layouts out in the format's terms, for a plan that lists its tensors already.
+// `table` holds the layouts' expressions. The model must be in their order.
+void StoreRanges(const Model& model, const Space& space, const ExpressionTable& table,
+                 std::span<const Candidate> layouts, Plan& plan);
+
+}  // namespace onnx_memopt::ranges
