@@ -2,7 +2,8 @@
 
 ATTENTION = """g (float[batch,sequence,16] x) => (float[batch,sequence,16] y) {
   q = Tanh(x)  k = Sigmoid(x)  kt = Transpose<perm = [0, 2, 1]>(k)
-  scores = MatMul(q, kt)  weights = Softmax(scores)  mixed = MatMul(weights, x)  y = Relu(mixed) }"""
+  scores = MatMul(q, kt)  weights = Softmax(scores)
+  mixed = MatMul(weights, x)  y = Relu(mixed) }"""
 
 # Valid only where the height is even.
 SKIP_CONNECTION = """g (float[batch,16,height] x) => (float[batch,32,height] y)

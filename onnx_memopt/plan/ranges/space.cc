@@ -55,12 +55,12 @@ Sizes WithRoomForCopies(const Model& model, const Shapes& shapes) {
 }  // namespace
 
 Space::Space(const Model& model, const Shapes& ranged_shapes)
-    : shapes(ranged_shapes), sizes(WithRoomForCopies(model, ranged_shapes)) {
-  std::set<Expr, ExprOrder> distinct;
+    : shapes(ranged_shapes), sizes(WithRoomForCopies(model, ranged_shapes)), table_(shapes.ranged) {
+  for (const auto& [zero, requirement] : shapes.ranged.requirements)
+    requirements_.push_back(table_.Add(zero));
   for (const std::optional<Expr>& size : sizes) {
-    if (size && !size->IsNumber()) distinct.insert(*size);
+    if (size && !size->IsNumber()) distinct_sizes_.insert(table_.Add(*size));
   }
-  distinct_sizes_.assign(distinct.begin(), distinct.end());
   LinkDimensions();
   AddProbes();
   if (probes.empty()) {
@@ -105,19 +105,12 @@ Point Space::WithoutZeros(const Point& point) const {
 }
 
 bool Space::IsValid(const Point& point) const {
-  const std::vector<int64_t> symbols = SymbolsAt(point);
+  const std::vector<int64_t> values = EvaluateAll(table_.stored(), point);
   const int64_t most = kMaxTotalBytes / 2 / (std::ssize(sizes) + 1);
-  try {
-    return std::ranges::all_of(
-               shapes.ranged.requirements,
-               [&](const auto& entry) { return entry.first.Evaluate(symbols) == 0; }) &&
-           std::ranges::all_of(distinct_sizes_, [&](const Expr& size) {
-             const int64_t bytes = size.Evaluate(symbols);
-             return 0 <= bytes && bytes <= most;
-           });
-  } catch (const Error&) {
-    return false;
-  }
+  return std::ranges::all_of(requirements_, [&](Formula zero) { return values[zero] == 0; }) &&
+         std::ranges::all_of(distinct_sizes_, [&](Formula size) {
+           return 0 <= values[size] && values[size] <= most;
+         });
 }
 
 void Space::LinkDimensions() {

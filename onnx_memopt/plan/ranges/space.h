@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "onnx_memopt/format/resolve.h"
@@ -40,7 +41,9 @@ struct Space {
   std::optional<Point> Repaired(Point point) const;
   void AddProbe(Point point);
 
-  std::vector<Expr> distinct_sizes_;
+  ExpressionTable table_;
+  std::vector<Formula> requirements_;
+  std::set<Formula> distinct_sizes_;
 };
 
 }  // namespace onnx_memopt::ranges
