@@ -1,6 +1,7 @@
 #include "onnx_memopt/format/stacking.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace onnx_memopt {
 namespace {
