@@ -14,3 +14,6 @@ if(ORT_LIBRARY)
   target_include_directories(time_session PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(time_session PRIVATE onnx_memopt_ort ${ORT_LIBRARY})
 endif()
+
+add_executable(resolve_speed resolve_speed.cc)
+target_link_libraries(resolve_speed PRIVATE memopt_plan memopt_reader)

@@ -24,7 +24,8 @@ typedef enum onnx_memopt_status {
   ONNX_MEMOPT_NO_PLAN = 3,
   ONNX_MEMOPT_DAMAGED = 4,
   ONNX_MEMOPT_UNSUPPORTED = 5,
-  ONNX_MEMOPT_OUT_OF_MEMORY = 6
+  ONNX_MEMOPT_OUT_OF_MEMORY = 6,
+  ONNX_MEMOPT_NOT_COVERED = 7
 } onnx_memopt_status;
 
 /* What a plan may require of a runtime. The first four are also the kinds of a tensor's reuse. */
@@ -64,6 +65,7 @@ typedef struct onnx_memopt_tensor {
   int32_t is_bound; /* If so, `bytes` and `shape` are the most that a run needs; -1 is unknown. */
   uint32_t reuse;   /* 0, or why it shares bytes with `of`. */
   const struct onnx_memopt_tensor* of;
+  size_t index; /* For onnx_memopt_tensor_at, and the arrays of onnx_memopt_resolved. */
 } onnx_memopt_tensor;
 
 /* A value that the runtime allocates itself. */
@@ -125,6 +127,30 @@ typedef struct onnx_memopt_weight {
   int64_t bytes;
 } onnx_memopt_weight;
 
+/* A dimension for which the plan covers min, min + step, ... up to max. */
+typedef struct onnx_memopt_range {
+  const char* name;
+  int64_t min;
+  int64_t max;
+  int64_t step;
+} onnx_memopt_range;
+
+/* A plan with ranges at one binding. Use all of it in place of the fixed fields, or none. */
+typedef struct onnx_memopt_resolved {
+  int64_t arena_bytes;
+  /* By a tensor's index. */
+  const int64_t* bytes;
+  const int64_t* offset;
+  const int64_t* storage_offset;
+  const int32_t* storage;
+  const uint32_t* reuse;
+  const int32_t* of; /* -1 without `reuse`. */
+  size_t storage_count;
+  const int64_t* storage_bytes;
+  size_t skipped_count;
+  const int32_t* skipped_nodes; /* In rising order. */
+} onnx_memopt_resolved;
+
 /* Each opens a plan: in a model file, in a model's bytes, or in the text of its metadata entry
  * "onnx_memopt.plan". `accepted` is all that your runtime implements; a plan that requires more is
  * ONNX_MEMOPT_UNSUPPORTED. On failure *plan is NULL. */
@@ -160,6 +186,15 @@ const onnx_memopt_scratch* onnx_memopt_scratch_at(const onnx_memopt_plan* plan, 
 const onnx_memopt_memory* onnx_memopt_memory_at(const onnx_memopt_plan* plan, size_t index);
 const onnx_memopt_read_count* onnx_memopt_read_count_at(const onnx_memopt_plan* plan, size_t index);
 const onnx_memopt_weight* onnx_memopt_weight_at(const onnx_memopt_plan* plan, size_t index);
+
+/* Resolves a plan with ranges, without allocating. `values` has one for each range, in order. The
+ * result lies in `workspace`, which needs onnx_memopt_workspace_bytes(plan). A binding outside the
+ * ranges, or at which the model is invalid, is ONNX_MEMOPT_NOT_COVERED. */
+const onnx_memopt_range* onnx_memopt_range_at(const onnx_memopt_plan* plan, size_t index);
+size_t onnx_memopt_workspace_bytes(const onnx_memopt_plan* plan);
+onnx_memopt_status onnx_memopt_resolve(const onnx_memopt_plan* plan, const int64_t* values,
+                                       size_t value_count, void* workspace, size_t workspace_bytes,
+                                       const onnx_memopt_resolved** resolved);
 
 /* NOLINTEND(readability-identifier-naming) */
 

@@ -8,6 +8,7 @@ namespace onnx_memopt::cli {
 void AddPlanCommand(CLI::App& program);
 void AddVerifyCommand(CLI::App& program);
 void AddShowCommand(CLI::App& program);
+void AddResolveCommand(CLI::App& program);
 void AddRunCommand(CLI::App& program);
 void AddExportCommand(CLI::App& program);
 void AddPackCommand(CLI::App& program);
@@ -19,6 +20,7 @@ inline void AddCommands(CLI::App& program) {
   AddPlanCommand(program);
   AddVerifyCommand(program);
   AddShowCommand(program);
+  AddResolveCommand(program);
   AddRunCommand(program);
   AddExportCommand(program);
   AddPackCommand(program);

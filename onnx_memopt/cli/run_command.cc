@@ -10,14 +10,17 @@
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/cli/commands.h"
 #include "onnx_memopt/io/load.h"
+#include "onnx_memopt/plan/resolve_plan.h"
 #include "onnx_memopt/runtime/array_file.h"
 #include "onnx_memopt/runtime/caveats.h"
 #include "onnx_memopt/runtime/check.h"
 #include "onnx_memopt/runtime/feeding.h"
+#include "onnx_memopt/runtime/input_binding.h"
 #include "onnx_memopt/runtime/loaded_model.h"
 #include "onnx_memopt/runtime/memory_log.h"
 #include "onnx_memopt/runtime/ort_library.h"
 #include "onnx_memopt/runtime/random_inputs.h"
+#include "onnx_memopt/shapes/parse_binding.h"
 
 namespace onnx_memopt::cli {
 namespace {
@@ -37,6 +40,7 @@ struct Arguments {
   std::string layout;
   std::vector<std::string> inputs;
   std::vector<std::string> fills;
+  std::vector<std::string> dims;
   std::string save;
   int64_t seed = 0;
   int64_t steps = 1;
@@ -91,6 +95,24 @@ Feeds GivenInputs(const Arguments& arguments, const Model& model, const Shapes& 
     add(input, runtime::FilledInput(model, shapes, input, number));
   }
   return feeds;
+}
+
+// A plan for a range gives way to the plain one for the inputs' shapes.
+Model LoadResolved(const Arguments& arguments) {
+  Model model = LoadModel(arguments.model);
+  if (arguments.dims.empty() && !ReadEmbeddedPlan(model).ranges) return model;
+  const Plan plan = ReadVerifiedPlan(model).plan;
+  std::map<std::string, int64_t> dims = ParseBinding(arguments.dims);
+  if (plan.ranges) {
+    Feeds from_files;
+    for (const std::string& text : arguments.inputs) {
+      const auto [input, path] = SplitAtInput(model, text);
+      from_files[std::string(model[input].name)].shape = runtime::ReadArray(path, model).shape;
+    }
+    dims = runtime::BindingOf(model, plan, from_files, std::move(dims));
+  }
+  EmbedPlan(model, ResolvePlan(model, plan, std::move(dims)));
+  return model;
 }
 
 std::string Summary(const Datum& datum) {
@@ -153,7 +175,7 @@ std::string Scalars(runtime::Interpreter& interpreter, bool with_training_step) 
 }
 
 void Execute(const Arguments& arguments) {
-  runtime::LoadedModel loaded(LoadModel(arguments.model),
+  runtime::LoadedModel loaded(LoadResolved(arguments),
                               {.layout = arguments.Layout(), .threads = arguments.threads});
   runtime::Interpreter& interpreter = loaded.interpreter();
   const Model& model = interpreter.model();
@@ -193,7 +215,7 @@ void Execute(const Arguments& arguments) {
 }
 
 void Check(const Arguments& arguments) {
-  const Model model = LoadModel(arguments.model);
+  const Model model = LoadResolved(arguments);
   const auto [plan, shapes] = runtime::ReadFreshPlan(model);
   runtime::CheckOptions options{.inputs = GivenInputs(arguments, model, shapes),
                                 .seed = static_cast<uint64_t>(arguments.seed),
@@ -226,6 +248,8 @@ void AddRunCommand(CLI::App& program) {
   command.Option("-i,--input", "NAME=FILE", arguments->inputs,
                  "An input from a .npy or .pb file; the others are random");
   command.Option("--fill", "NAME=NUMBER", arguments->fills, "An input that is all one number");
+  command.Option("--dim", "NAME=N", arguments->dims,
+                 "For a plan with ranges: a dimension that no input file gives");
   command.Option("--seed", "N", arguments->seed, "For the random inputs (default 0)");
   command.Option("-o,--save", "FOLDER", arguments->save, "Write the outputs there");
   command.Option("--steps", "N", arguments->steps, "Run N times, carrying the state in place");

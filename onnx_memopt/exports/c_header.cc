@@ -5,6 +5,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/exports/c_ranges.h"
 #include "onnx_memopt/exports/c_syntax.h"
 #include "onnx_memopt/exports/c_types.h"
 #include "onnx_memopt/exports/c_weights.h"
@@ -66,7 +67,9 @@ class HeaderWriter {
                                   &nodes_, &graphs_, &storages_, &memories_, &read_counts_}) {
       text += table->Definition();
     }
-    return text.append(summary).append(Format("\n#endif /* {}_PLAN_H_ */\n", Upper(prefix_)));
+    text += summary;
+    if (plan_.ranges) text += c::RangesSection(model_, plan_, prefix_, Upper(prefix_));
+    return text.append(Format("\n#endif /* {}_PLAN_H_ */\n", Upper(prefix_)));
   }
 
  private:

@@ -18,12 +18,6 @@ void Require(bool holds, std::string_view name, std::string_view fault) {
   if (!holds) Fail("the plan is damaged: {} {}", Quoted(name), fault);
 }
 
-uint32_t BitOf(Reuse kind) {
-  constexpr uint32_t kBits[] = {0, ONNX_MEMOPT_VIEW, ONNX_MEMOPT_INPLACE, ONNX_MEMOPT_CONCAT,
-                                ONNX_MEMOPT_ADDTO};
-  return kBits[static_cast<size_t>(kind)];
-}
-
 onnx_memopt_info InfoOf(const Plan& plan) {
   Require(std::has_single_bit(static_cast<uint64_t>(plan.alignment)), "alignment",
           "is no power of two");
@@ -109,7 +103,8 @@ void AddTensors(onnx_memopt_plan& opened) {
          .rank = tensor.shape ? static_cast<int32_t>(tensor.shape->size()) : -1,
          .shape = tensor.shape ? tensor.shape->data() : nullptr,
          .is_bound = tensor.bound ? 1 : 0,
-         .reuse = BitOf(tensor.reuse)});
+         .reuse = BitOf(tensor.reuse),
+         .index = opened.tensors.size()});
   }
   for (size_t i = 0; i < plan.tensors.size(); ++i) {
     const PlannedTensor& tensor = plan.tensors[i];
@@ -159,6 +154,7 @@ onnx_memopt_plan::onnx_memopt_plan(onnx_memopt::Plan from) : plan(std::move(from
   reader::AddMemories(*this);
   reader::AddTensors(*this);
   reader::AddTargetParts(*this);
+  if (plan.ranges) ranges = reader::OpenedRanges(plan);
   for (const auto& [name, size] : plan.dims) dims.push_back({name.c_str(), size});
   for (const onnx_memopt::UnplannedValue& value : plan.unplanned) {
     unplanned.push_back({value.name.c_str(), value.scope.c_str(), value.reason.c_str()});

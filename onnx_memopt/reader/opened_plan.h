@@ -7,6 +7,7 @@
 
 #include "onnx_memopt/format/plan.h"
 #include "onnx_memopt/reader.h"
+#include "onnx_memopt/reader/opened_ranges.h"
 
 // A plan, with the C structs that point into it.
 struct onnx_memopt_plan {  // NOLINT(readability-identifier-naming)
@@ -29,6 +30,7 @@ struct onnx_memopt_plan {  // NOLINT(readability-identifier-naming)
   std::vector<onnx_memopt_memory> memories;
   std::vector<onnx_memopt_read_count> read_counts;
   std::vector<onnx_memopt_weight> weights;
+  onnx_memopt::reader::OpenedRanges ranges;
   std::map<std::pair<std::string_view, std::string_view>, size_t> tensor_by_scope_and_name;
   std::map<std::pair<std::string_view, int64_t>, size_t> scratch_by_scope_and_node;
 };

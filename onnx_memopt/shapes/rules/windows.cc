@@ -4,6 +4,7 @@
 #include "onnx_memopt/base/checked.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/shapes/rules/rules.h"
+#include "onnx_memopt/shapes/sweep.h"
 
 namespace onnx_memopt {
 namespace {
@@ -136,7 +137,12 @@ Expr PooledSize(Op& op, const Geometry& geometry, size_t axis, const Expr& size,
   const Expr room = size + geometry.Padding(axis) - reach;
   op.Require(0 - room, kAtMost, Expr(stride) * 2 - 1, "the kernel is larger than the input");
   const Expr floored = FloorDiv(room, stride) + 1;
-  // With a kernel that overhangs, the spec rounds down and ONNX Runtime toward zero.
+  // With a kernel that overhangs, the spec rounds down and ONNX Runtime toward zero. A range leaves
+  // out the bindings at which it does, and so keeps its sizes exact.
+  if (!ceil_mode && op.node.scope == kMainScope && op.sweep.has_ranges() && !ProvenLess(room, 0)) {
+    op.Require(0, kAtMost, room, "the kernel is larger than the input");
+    return Max(floored, 1);
+  }
   if (!ceil_mode)
     return ProvenAtMost(0, room)
                ? floored
