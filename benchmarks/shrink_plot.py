@@ -12,7 +12,7 @@ from pathlib import Path
 import corpus
 from matplotlib.figure import Figure
 
-ALLOWANCES = (0, 2, 5, 10, 15, 35)
+ALLOWANCES = (0, 2, 5, 10, 15)
 
 
 def point(model: Path, *flags: str) -> tuple[float, float, float]:

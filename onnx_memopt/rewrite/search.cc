@@ -25,6 +25,8 @@ constexpr double kTimeAllowance = 0.1;
 constexpr double kTimeAllowanceForBudget = 10;
 // A model that runs in less, some milliseconds, is allowed as much as one that takes this.
 constexpr double kLeastTime = 6e8;
+// A deep network can amplify the rounding of a reordered sum, so that must save a tenth more.
+constexpr double kPriceOfReordering = 1.1;
 constexpr double kLeastGain = 0.01;
 constexpr double kLeastFurtherGain = 0.05;
 
@@ -70,7 +72,9 @@ class Search {
   // Lower is better. A share of time must buy as large a share of bytes, unless a budget is missed.
   std::pair<bool, double> Rank(const Draft& draft, int64_t arena) const {
     if (Fits(arena)) return {false, draft.added.time};
-    const double slowdown = 1 + std::max(draft.added.time, 0.0) / base_.time;
+    double slowdown = 1 + std::max(draft.added.time, 0.0) / base_.time;
+    if (std::ranges::count(draft.rewrites, Rewrite::Kind::kSum, &Rewrite::kind) > 0)
+      slowdown *= kPriceOfReordering;
     return {true,
             static_cast<double>(arena) * (options_.budget ? std::pow(slowdown, 0.1) : slowdown)};
   }
@@ -105,8 +109,15 @@ class Search {
   void Descend(const Draft& start, int64_t ceiling, std::vector<Draft>& drafts) {
     if (!MayGoOn()) return;
     SplitSearch search(model_, net_, start, {.must_stay_open = net_.open_dims.ranged()}, steps_);
+    if (!options_.budget) Descend(search, ceiling, /*may_reorder_sums=*/false, drafts);
+    Descend(search, ceiling, /*may_reorder_sums=*/true, drafts);
+  }
+
+  void Descend(SplitSearch& search, int64_t ceiling, bool may_reorder_sums,
+               std::vector<Draft>& drafts) {
     const auto reach = [&](int64_t target) {
-      std::optional<Draft> draft = MayGoOn() ? search.Reach(target, allowed_) : std::nullopt;
+      std::optional<Draft> draft =
+          MayGoOn() ? search.Reach(target, allowed_, may_reorder_sums) : std::nullopt;
       if (!draft) return false;
       ceiling = draft->peak;
       drafts.push_back(std::move(*draft));
@@ -134,6 +145,9 @@ class Search {
         1 - (best_.rewrites.empty() || options_.budget ? kLeastGain : kLeastFurtherGain);
     bool improved = false;
     int judged = 0;
+    const auto repeats = std::ranges::unique(
+        drafts, {}, [](const Draft& draft) { return std::pair(draft.peak, draft.added.time); });
+    drafts.erase(repeats.begin(), repeats.end());
     for (Draft& draft : drafts) {
       if (draft.rewrites.empty()) continue;
       if (Rank(draft, draft.peak) >= to_beat || ++judged > kMaxJudgedPerRound) break;

@@ -49,10 +49,10 @@ SplitSearch::SplitSearch(const Model& model, Net& net, Draft start, RegionLimits
     cost_before_.push_back(cost_before_.back() + CostOf(net, net[op]));
 }
 
-std::optional<Draft> SplitSearch::Reach(int64_t target, Cost allowed) {
+std::optional<Draft> SplitSearch::Reach(int64_t target, Cost allowed, bool may_reorder_sums) {
   if (target <= 0) return std::nullopt;
   for (const double arithmetic_price : {0.0, 4.0, 1000.0}) {
-    goal_ = {target, allowed - start_.added, arithmetic_price};
+    goal_ = {target, allowed - start_.added, may_reorder_sums, arithmetic_price};
     const bool refused_arithmetic = FindPaths();
     if (paths_.back()) return Apply();
     if (!refused_arithmetic) break;
@@ -134,6 +134,7 @@ bool SplitSearch::IsWorthSpanning(int32_t start, int32_t end) const {
 
 void SplitSearch::TryStarts(Candidate& candidate) {
   const Region& region = candidate.region;
+  if (region.IsSum() && !goal_.may_reorder_sums) return;
   const int32_t end = region.end();
   const NetTensor& result = net_[net_[region.members[0].op].outputs[0]];
   // A join that copies, like a sum, needs the result twice.

@@ -23,7 +23,7 @@ class SplitSearch {
 
   // The quickest draft found whose estimated peak is at most `target`, and whose added cost is at
   // most `allowed`.
-  std::optional<Draft> Reach(int64_t target, Cost allowed);
+  std::optional<Draft> Reach(int64_t target, Cost allowed, bool may_reorder_sums);
 
  private:
   struct Trial {
@@ -50,6 +50,7 @@ class SplitSearch {
   struct Goal {
     int64_t target = 0;
     Cost allowed;
+    bool may_reorder_sums = true;
     double arithmetic_price = 0;  // Beyond the time that it takes.
   };
 
