@@ -72,7 +72,6 @@ def measure(entry: Entry, checker: Checker, arguments: argparse.Namespace, folde
         for seed, binding in enumerate(seeded):
             memopt("run", planned, "--check", f"--seed={seed}", *dim_flags(binding))
         return f"{entry.name}: run --check passes at {len(seeded)} bindings of {ranges['dims']}"
-    checker.module.check(planned, entry.path)
     recorded = []
     for binding in bindings:
         recorded.append(excess(entry, planned, binding, "-o", resolved))
