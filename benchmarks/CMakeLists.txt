@@ -17,3 +17,6 @@ endif()
 
 add_executable(resolve_speed resolve_speed.cc)
 target_link_libraries(resolve_speed PRIVATE memopt_plan memopt_reader)
+
+add_executable(time_plan time_plan.cc)
+target_link_libraries(time_plan PRIVATE memopt_plan nlohmann_json::nlohmann_json ${ONNX_LIBRARIES})
