@@ -75,7 +75,7 @@ std::pair<ValueId, std::string> SplitAtInput(const Model& model, const std::stri
 
 Feeds GivenInputs(const Arguments& arguments, const Model& model, const Shapes& shapes) {
   Feeds feeds;
-  const auto add = [&](ValueId input, Array array) {
+  const auto add = [&](ValueId input, Array&& array) {
     if (!feeds.try_emplace(std::string(model[input].name), std::move(array)).second) {
       Fail("the input {} is given twice", Quoted(model[input].name));
     }
@@ -117,7 +117,7 @@ Model LoadResolved(const Arguments& arguments) {
 
 std::string Summary(const Datum& datum) {
   if (datum.size() != 1) return Format("{} tensors", datum.size());
-  const std::string header = runtime::Describe(datum[0].type, datum[0].shape);
+  std::string header = runtime::Describe(datum[0].type, datum[0].shape);
   const std::vector<double> numbers = runtime::Numbers(datum[0]);
   if (numbers.empty()) return header;
   if (numbers.size() == 1) return Format("{} = {:.7g}", header, numbers[0]);

@@ -87,7 +87,7 @@ class DotWriter {
     if (tensor == nullptr) return Add("unplanned\", style=dashed];\n");
     Add("{}[{}]\\n{} bytes at {}, storage {}\", style=filled, fillcolor={}];\n",
         NameOf(static_cast<ElementType>(tensor->element_type)),
-        tensor->shape ? fmt::to_string(fmt::join(*tensor->shape, ",")) : "?", tensor->bytes,
+        tensor->shape ? fmt::format("{}", fmt::join(*tensor->shape, ",")) : "?", tensor->bytes,
         tensor->offset, tensor->storage, tensor->storage % kColours + 1);
     if (tensor->reuse == Reuse::kNone) return;
     edges_ +=

@@ -131,14 +131,13 @@ Session::Session(std::string_view model, std::vector<std::string> inputs,
     const OrtValue* const value_pointer = value.get();
     Check(api.AddExternalInitializers(settings, &name_pointer, &value_pointer, 1));
   }
-  session_ = Get<OrtSession*>(api.CreateSessionFromArray, environment_->get(), model.data(),
-                              model.size(), settings);
+  session_.reset(Get<OrtSession*>(api.CreateSessionFromArray, environment_->get(), model.data(),
+                                  model.size(), settings),
+                 api.ReleaseSession);
 }
 
-Session::~Session() { Api().ReleaseSession(session_); }
-
 void Session::Run(std::span<const OrtValue* const> inputs, std::span<OrtValue*> outputs) const {
-  Check(Api().Run(session_, nullptr, name_pointers_.data(), inputs.data(), inputs.size(),
+  Check(Api().Run(session_.get(), nullptr, name_pointers_.data(), inputs.data(), inputs.size(),
                   name_pointers_.data() + input_count_, outputs.size(), outputs.data()));
 }
 

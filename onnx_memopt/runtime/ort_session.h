@@ -31,7 +31,6 @@ class Session {
           const SessionOptions& options);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
-  ~Session();
 
   // A null output is allocated, and is the caller's to release. Any other is written in place.
   void Run(std::span<const OrtValue* const> inputs, std::span<OrtValue*> outputs) const;
@@ -44,7 +43,7 @@ class Session {
   std::vector<std::string> names_;
   std::vector<const char*> name_pointers_;  // The inputs', then the outputs'.
   size_t input_count_;
-  OrtSession* session_ = nullptr;
+  std::shared_ptr<OrtSession> session_;  // Last, so that it ends before its environment.
 };
 
 // What the kernel sessions of this process have on the heap: weights, scratch and unplanned values.

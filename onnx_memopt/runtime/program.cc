@@ -32,6 +32,7 @@ class ProgramMaker {
     for (const int32_t position : plan.skipped_nodes) skipped_.insert(MainNode(position));
     for (const FusedGroup& group : plan.fused) {
       std::vector<NodeId> members;
+      members.reserve(group.nodes.size());
       for (const int32_t position : group.nodes) members.push_back(MainNode(position));
       fused_.insert(members.begin(), members.end());
       if (!members.empty()) groups_[members.back()] = members;
