@@ -10,6 +10,7 @@ namespace {
 
 Point PointOf(const Plan& plan, const std::map<std::string, int64_t>& dims) {
   std::vector<std::string> names;
+  names.reserve(plan.dims.size());
   for (const auto& [name, value] : plan.dims) names.push_back(name);
   for (const auto& [name, value] : dims) {
     if (plan.dims.contains(name)) continue;

@@ -60,7 +60,7 @@ std::optional<Expr> BoundOfOperands(const Atom& atom, Side side, int64_t symbols
 }
 
 std::optional<Expr> BoundOfTerm(const Term& term, Side side, int64_t symbols) {
-  const Expr whole = Polynomial::Make({term}, 0);
+  Expr whole = Polynomial::Make({term}, 0);
   if (whole.HasOnlySymbolsBelow(symbols)) return whole;
   const Side inner = (term.coefficient > 0) == (side == Side::kHigh) ? Side::kHigh : Side::kLow;
   const bool is_product = term.factors.size() > 1;

@@ -11,8 +11,7 @@ namespace onnx_memopt {
 namespace {
 
 std::optional<Expr> CountOver(const ValueShape& shape, int64_t symbols) {
-  const std::optional<Expr> count =
-      shape.count ? UpperBoundOver(*shape.count, symbols) : std::nullopt;
+  std::optional<Expr> count = shape.count ? UpperBoundOver(*shape.count, symbols) : std::nullopt;
   if (!shape.dims || (count && *count == *shape.count)) return count;
   Dims bounds;
   for (const Expr& dim : *shape.dims) {
@@ -60,6 +59,7 @@ IdVector<ValueId, std::optional<Expr>> RangedSizes(const Model& model, const Sha
 
 std::vector<Expr> SymbolsFor(const Shapes& shapes, const std::vector<Expr>& dimension_values) {
   std::vector<Expr> symbols;
+  symbols.reserve(shapes.ranged.free.size());
   for (const FreeDimension& dimension : shapes.ranged.free) {
     symbols.push_back(FloorDiv(dimension_values.at(symbols.size()), dimension.range.step));
   }

@@ -26,6 +26,7 @@ class Boundaries {
   template <typename IsSize>
   bool Rank(int64_t& next, IsSize is_size) {
     std::vector<std::pair<Interval, Expr>> line;
+    line.reserve(ranks_.size());
     for (const auto& [address, rank] : ranks_) line.emplace_back(address.Range(), address);
     std::ranges::stable_sort(
         line, {}, [](const auto& entry) { return std::pair(entry.first.low, entry.first.high); });

@@ -97,6 +97,7 @@ class RangeProver {
       return ProveLayout({model_, shapes_, plan_, value_of_, exprs_}, layout);
     const std::vector<Expr> symbols = SymbolsWhen(ranges_, exprs_, layout.when);
     std::vector<Expr> exprs;
+    exprs.reserve(exprs_.size());
     for (const Expr& e : exprs_) exprs.push_back(Substitute(e, symbols));
     ProveLayout({model_, Substituted(shapes_, symbols), plan_, value_of_, exprs}, layout);
   }

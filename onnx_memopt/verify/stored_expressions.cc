@@ -41,6 +41,7 @@ Expr ValueOf(const Ranges& ranges, int64_t dim) {
 
 std::vector<Expr> ReadExpressions(const Ranges& ranges) {
   std::vector<Expr> exprs;
+  exprs.reserve(ranges.expressions.size());
   for (const StoredExpression& stored : ranges.expressions) {
     exprs.push_back(stored.kind == Kind::kNumber ? Expr(stored.a)
                     : stored.kind == Kind::kDim
@@ -53,6 +54,7 @@ std::vector<Expr> ReadExpressions(const Ranges& ranges) {
 std::vector<Expr> SymbolsWhen(const Ranges& ranges, std::span<const Expr> exprs,
                               std::span<const LayoutCondition> when) {
   std::vector<Expr> symbols;
+  symbols.reserve(ranges.dims.size());
   for (const RangedDim& dim : ranges.dims) {
     symbols.push_back(FloorDiv(ValueOf(ranges, std::ssize(symbols)), dim.range.step));
   }

@@ -27,7 +27,8 @@ std::map<std::string, int64_t> DimsAt(const Space& space, const Point& point) {
 void RequireBoundedTotal(const Model& model, const Space& space, const SizeBounds& bounds) {
   int64_t left = kMaxTotalBytes / 2;
   for (const ValueId value : space.sizes.ids()) {
-    if (!space.sizes[value] || (left -= bounds.Most(*space.sizes[value])) >= 0) continue;
+    left -= bounds.Most(space.sizes[value].value_or(0));
+    if (left >= 0) continue;
     Fail(
         "{}: the range is too wide: at its upper end the tensors up to {} exceed 2^59 bytes; end "
         "it "

@@ -70,6 +70,7 @@ Variant::Variant(const Model& model, const Space& space, const DataflowOptions& 
       window_shifts_(sizes_.size()) {
   if (!condition_.empty()) {
     std::vector<Expr> values;
+    values.reserve(shapes_.ranged.free.size());
     for (const FreeDimension& dimension : shapes_.ranged.free) values.push_back(dimension.value);
     for (const auto& [dim, value] : condition_) values[dim] = value;
     const std::vector<Expr> symbols = SymbolsFor(shapes_, values);
