@@ -23,19 +23,17 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 # A parent project with no build type still wants its plans soon.
 add_compile_options("$<$<CONFIG:>:-O2;-DNDEBUG>")
 if(ONNX_MEMOPT_SANITIZE)
+  # The installed protobuf and Abseil have the layouts of a release build without ASan.
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS -DNDEBUG -DNDEBUG_SANITIZER)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(ONNX_MEMOPT_FUZZ)
-  # Abseil changes its tables' layout under ASan, and the installed protobuf has the plain one.
-  add_compile_options(-fsanitize=fuzzer-no-link -DNDEBUG_SANITIZER)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 include(third_party/dependencies.cmake)
 add_subdirectory(onnx_memopt)
-add_subdirectory(onnx_memopt/runtime)
-add_subdirectory(onnx_memopt/exports)
 add_subdirectory(onnx_memopt/reader)
 include(cmake/install.cmake)
 

@@ -37,6 +37,7 @@ void TargetFacts::AddGroup(const FusedGroup& stored) {
     Fail<CheckFailed>("a fused group must list two or more of the main graph's nodes, in order");
   }
   std::vector<NodeId> group;
+  group.reserve(stored.nodes.size());
   for (const int32_t position : stored.nodes) group.push_back(main[position]);
   const auto require = [&](bool holds, std::string_view fault) {
     if (!holds)

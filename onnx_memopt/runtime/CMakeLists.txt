@@ -1,5 +1,0 @@
-include(${PROJECT_SOURCE_DIR}/third_party/onnxruntime.cmake)
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_library(memopt_runtime STATIC ${sources})
-target_link_libraries(memopt_runtime PUBLIC memopt_verify PRIVATE ${ONNX_LIBRARIES} onnx_memopt_ort)
-target_link_libraries(memopt_cli PUBLIC memopt_runtime)
