@@ -1,7 +1,6 @@
 """Plots the arena against the arithmetic added, for docs/shrink.md.
 
-The line is what `shrink` picks as --max-extra-compute grows. The crosses are the least arenas that
-a --budget reaches within the same allowances, whatever the running time.
+The line is what `shrink` picks as --max-extra-compute grows.
 """
 
 import argparse
@@ -38,10 +37,8 @@ def main() -> None:
     for model, panel in zip(arguments.models, panels, strict=True):
         flags = [f"--max-extra-compute={percent}" for percent in ALLOWANCES]
         picked = [point(model, flag) for flag in flags]
-        least = [point(model, flag, "--budget=1") for flag in flags]
         panel.axhline(picked[0][2], color="grey", linestyle="--", label="not rewritten")
-        panel.plot(ALLOWANCES, [p[1] for p in picked], "o-", label="without a budget")
-        panel.plot(ALLOWANCES, [p[1] for p in least], "x:", label="least with a budget")
+        panel.plot(ALLOWANCES, [p[1] for p in picked], "o-", label="shrunk")
         panel.set(title=model.stem, xlabel="extra arithmetic allowed (%)", yscale="log")
         panel.yaxis.set_major_formatter("{x:g}")
         panel.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "235" else "")
