@@ -62,6 +62,8 @@ class Search {
     return best_.rewrites.empty() ? std::nullopt : std::optional(std::move(best_));
   }
 
+  int64_t arena() const { return arena_; }
+
  private:
   bool Fits(int64_t arena) const { return options_.budget && arena <= *options_.budget; }
   bool MayGoOn() const { return steps_ > 0 && !clock_.TimeIsUp(); }
@@ -188,7 +190,15 @@ std::optional<Draft> FindBestDraft(const Model& model, Net& net, std::vector<Sch
     const int64_t peak = Estimator(net).Estimate(order).Peak();
     starts.push_back({.schedule = std::move(order), .peak = peak});
   }
-  return search.Run(std::move(starts), arena);
+  std::optional<Draft> best = search.Run(starts, arena);
+  if (!options.budget || search.arena() <= *options.budget) return best;
+
+  // The search for a budget takes other turns, and must not miss what a plain one would reach.
+  ShrinkOptions plain = options;
+  plain.budget.reset();
+  Search again(model, net, starts[0].schedule, plain, judge);
+  std::optional<Draft> other = again.Run(starts, arena);
+  return again.arena() < search.arena() ? std::move(other) : std::move(best);
 }
 
 }  // namespace onnx_memopt::rewrite

@@ -254,3 +254,20 @@ class TestExternalWeights:
         data.write_bytes(weights)
         (tmp_path / "to/m.onnx.data").write_bytes(weights)
         assert_same(source, tmp_path / "to/small.onnx")
+
+
+def test_a_dimension_given_as_a_range_stays_open(memopt, tmp_path):
+    onnx.save(attention("batch", "rows"), tmp_path / "in.onnx")
+    flags = ["--dim=batch=1", "--dim=rows=16..96", "--json"]
+    summary = json.loads(memopt("shrink", "in.onnx", "-o", "out.onnx", *flags).stdout)
+    assert "rows" not in summary["shrink"]["fixed_dims"] and summary["shrink"]["rewrites"]
+    memopt("verify", "out.onnx")
+    assert_same(tmp_path / "in.onnx", tmp_path / "out.onnx", {"batch": 1, "rows": 33})
+
+
+def test_a_missed_budget_reaches_what_no_budget_does(memopt, tmp_path):
+    onnx.save(attention(1, 96), tmp_path / "in.onnx")
+    flags = ["shrink", "in.onnx", "--max-extra-compute=0", "--json"]
+    arena = json.loads(memopt(*flags).stdout)["arena_bytes"]
+    assert json.loads(memopt(*flags, "--budget=1", status=1).stdout)["arena_bytes"] <= arena
+    memopt(*flags, f"--budget={arena}")
