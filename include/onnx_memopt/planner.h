@@ -28,9 +28,13 @@ class PlannedModel {
   static PlannedModel Plan(const ModelSource& source, const std::vector<std::string>& flags = {});
   // Rewrites the model so that it needs a smaller arena, and plans that.
   static PlannedModel Shrink(const ModelSource& source, const std::vector<std::string>& flags = {});
+  // From a model that was planned for a range, the plain plan for one binding.
+  static PlannedModel Resolve(const ModelSource& source, const std::vector<std::string>& flags);
   // Verifies the plan that a model already holds.
   static PlannedModel Open(const ModelSource& source);
 
+  // As in its ModelSource.
+  const std::filesystem::path& path() const;
   int64_t arena_bytes() const;
   const std::vector<std::string>& warnings() const;
 

@@ -5,10 +5,12 @@
 #include "onnx_memopt/cli/shrink_flags.h"
 #include "onnx_memopt/io/load.h"
 #include "onnx_memopt/io/save.h"
+#include "onnx_memopt/plan/resolve_plan.h"
 #include "onnx_memopt/planner.h"
 #include "onnx_memopt/report/html.h"
 #include "onnx_memopt/report/summary.h"
 #include "onnx_memopt/rewrite/shrink_summary.h"
+#include "onnx_memopt/shapes/parse_binding.h"
 #include "onnx_memopt/verify/verify.h"
 
 namespace onnx_memopt {
@@ -25,6 +27,7 @@ struct PlannedModel::State {
 
   Model model;
   PlanResult result;
+  std::optional<int64_t> budget;
   // These three come from Shrink alone.
   std::optional<std::string> shrink_text;
   std::optional<std::string> shrink_json;
@@ -41,6 +44,7 @@ PlannedModel PlannedModel::Plan(const ModelSource& source, const std::vector<std
   const PlanOptions options = parsed.Options();
   const std::optional<int64_t> budget = parsed.BudgetBytes();
   auto state = std::make_shared<State>(Load(source));
+  state->budget = budget;
   state->result = MakePlan(state->model, options);
   if (budget) RequireWithinBudget(state->model, state->result, *budget);
   EmbedPlan(state->model, state->result);
@@ -70,11 +74,24 @@ PlannedModel PlannedModel::Shrink(const ModelSource& source,
   return PlannedModel(std::move(state));
 }
 
+PlannedModel PlannedModel::Resolve(const ModelSource& source,
+                                   const std::vector<std::string>& flags) {
+  std::vector<std::string> words;
+  cli::ParseFlags(flags, [&](cli::Command& command) { command.Option("--dim", "", words, ""); });
+  const std::map<std::string, int64_t> dims = ParseBinding(words);
+  auto state = std::make_shared<State>(Load(source));
+  state->result = ResolvePlan(state->model, ReadVerifiedPlan(state->model).plan, dims);
+  EmbedPlan(state->model, state->result);
+  return PlannedModel(std::move(state));
+}
+
 PlannedModel PlannedModel::Open(const ModelSource& source) {
   auto state = std::make_shared<State>(Load(source));
   state->result = OpenPlan(state->model);
   return PlannedModel(std::move(state));
 }
+
+const std::filesystem::path& PlannedModel::path() const { return state_->model.path(); }
 
 int64_t PlannedModel::arena_bytes() const { return state_->result.plan.arena_bytes; }
 
@@ -86,12 +103,12 @@ std::string PlannedModel::PlanJson() const {
 
 std::string PlannedModel::SummaryText() const {
   if (state_->shrink_text) return *state_->shrink_text;
-  return onnx_memopt::SummaryText(state_->model, state_->result);
+  return onnx_memopt::SummaryText(state_->model, state_->result, state_->budget);
 }
 
 std::string PlannedModel::SummaryJson() const {
   if (state_->shrink_json) return *state_->shrink_json;
-  return onnx_memopt::SummaryJson(state_->model, state_->result);
+  return onnx_memopt::SummaryJson(state_->model, state_->result, state_->budget);
 }
 
 std::string PlannedModel::ReportHtml() const { return HtmlReport(state_->model, state_->result); }

@@ -106,6 +106,7 @@ void Define(nb::module_& module) {
   const nb::exception<CheckFailed> check_failed(module, "CheckFailed", error);
 
   nb::class_<PlannedModel>(module, "PlannedModel")
+      .def("path", &PlannedModel::path)
       .def("warnings", &PlannedModel::warnings)
       .def("plan_json", &PlannedModel::PlanJson, released)
       .def("summary_text", &PlannedModel::SummaryText, released)
@@ -116,6 +117,7 @@ void Define(nb::module_& module) {
 
   module.def("plan", MakeWithFlags<PlannedModel::Plan>);
   module.def("shrink", MakeWithFlags<PlannedModel::Shrink>);
+  module.def("resolve", MakeWithFlags<PlannedModel::Resolve>);
   module.def("verify", [](const Source& given) { return WithSource(given, PlannedModel::Open); });
   module.def("read_plan", [](const Source& given) { return WithSource(given, ReadPlanJson); });
   module.def("read_buffers", ReadBuffers, released);

@@ -109,6 +109,10 @@ def test_fails_only_when_an_arena_grew(zoo, folder, text_model, tmp_path, table)
     assert (tmp_path / table).read_text() == baseline
 
 
+def test_a_range_counts_at_its_largest(zoo):
+    assert arenas(zoo("--format=json", batch="1..4"))["inner/batched.onnx"] == 320
+
+
 def test_a_budget_applies_to_each_model(zoo):
     result = zoo("--budget=100", "--format=json", status=1)
     assert [name for name, row in rows(result).items() if row["error"]] == ["inner/batched.onnx"]

@@ -101,6 +101,20 @@ def test_a_plan_reads_as_values(dynamic, tmp_path):
     assert pickle.loads(pickle.dumps(planned)) == planned
 
 
+@pytest.mark.parametrize(
+    ("size", "word"),
+    [((1, 32), "1..32"), (range(2, 33, 3), "2..32:3"), ((1, None), "1.."), ("1..8", "1..8")],
+)
+def test_plans_for_a_range_and_resolves_it(dynamic, memopt, plan_of, size, word):
+    ranged = onnx_memopt.plan(dynamic, dims={"batch": size})
+    memopt("plan", dynamic, f"--dim=batch={word}", "-o", "planned.onnx")
+    assert ranged.data == plan_of("planned.onnx")
+    resolved = onnx_memopt.resolve(ranged, dims={"batch": 5})
+    assert (resolved.dims, resolved.arena_bytes) == ({"batch": 5}, 640)
+    with pytest.raises(Error, match="batch"):
+        onnx_memopt.resolve(ranged, dims={"batch": 0})
+
+
 def test_a_stale_plan_is_read_but_not_verified(dynamic):
     model = onnx_memopt.plan(dynamic, dims={"batch": 2}).to_proto()
     model.graph.node[0].op_type = "Tanh"

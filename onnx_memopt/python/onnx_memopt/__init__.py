@@ -5,7 +5,7 @@ from ._core import CheckFailed, Error
 from ._options import PlanOptions
 from ._packing import Buffer, Packing, pack
 from ._plan import Plan, Tensor, Unplanned
-from ._planning import PlannedModel, PlanWarning, plan, read_plan, shrink, verify
+from ._planning import PlannedModel, PlanWarning, plan, read_plan, resolve, shrink, verify
 
 __all__ = [
     "Buffer",
@@ -22,6 +22,7 @@ __all__ = [
     "pack",
     "plan",
     "read_plan",
+    "resolve",
     "shrink",
     "verify",
 ]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-Size = int | tuple[int, int] | range | str
+Size = int | tuple[int, int | None] | range | str
 
 
 class PlanOptions(TypedDict, total=False):
@@ -38,8 +38,10 @@ def _words(value: str | Iterable[str]) -> list[str]:
 
 def _size(size: Size) -> str:
     if isinstance(size, range):
-        return f"{size[0]}..{size[-1]}" if size else str(size)
-    return "..".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+        return f"{size[0]}..{size[-1]}:{size.step}" if size else str(size)
+    if isinstance(size, tuple | list):
+        return "..".join("" if end is None else str(end) for end in size)
+    return str(size)
 
 
 def _shape(shape: Sequence[int]) -> str:

@@ -6,7 +6,7 @@ import html
 import json
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,12 @@ from ._options import PlanOptions, as_flags
 from ._plan import Plan
 
 if TYPE_CHECKING:
-    from typing import Unpack
+    from typing import TypeAlias, Unpack
 
     import onnx
 
     FilePath = str | os.PathLike[str]
-    Model = FilePath | bytes | onnx.ModelProto
+    Model: TypeAlias = "FilePath | bytes | onnx.ModelProto | PlannedModel"
 
 
 class PlanWarning(UserWarning):
@@ -33,6 +33,8 @@ def _warn(messages: Iterable[str], depth: int) -> None:
 
 
 def _source(model: Model) -> tuple[bytes, bytes | None]:
+    if isinstance(model, PlannedModel):
+        return os.fsencode(model._compiled.path()), model.to_bytes()
     if isinstance(model, str | os.PathLike):
         # Absolute, so that its external data is still found after a change of folder.
         return os.fsencode(Path(model).absolute()), None
@@ -118,6 +120,13 @@ def shrink(
         _onnxruntime.use_installed()
         flags.append("--check")
     return _finish(_core.shrink(_source(model), flags), output)
+
+
+def resolve(
+    model: Model, output: FilePath | None = None, *, dims: Mapping[str, int]
+) -> PlannedModel:
+    """From a model that was planned for a range of shapes, the plain plan for one of them."""
+    return _finish(_core.resolve(_source(model), as_flags({"dims": dims})), output)
 
 
 def verify(model: Model) -> PlannedModel:
