@@ -118,7 +118,7 @@ MaybeReal SymbolicBinary(std::string_view name, const Real& a, const Real& b, El
 // Runtimes may or may not round a half-precision value between two nodes.
 MaybeReal Result(double value, ElementType type) {
   const double rounded = RoundedTo(type, value);
-  return BitsOf(type) == 16 && rounded != value ? std::nullopt : MaybeReal({rounded});
+  return BitsOf(type) == 16 && rounded != value ? std::nullopt : MaybeReal(Real{rounded});
 }
 
 MaybeReal RealBinary(std::string_view name, const Real& a, const Real& b, ElementType type) {
