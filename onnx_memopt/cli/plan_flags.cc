@@ -18,8 +18,7 @@ std::vector<std::string_view> SplitAtCommas(std::string_view text) {
 
 std::optional<int64_t> ParseCount(std::string_view text) {
   int64_t count = -1;
-  const char* const end = text.data() + text.size();
-  const bool whole = std::from_chars(text.data(), end, count).ptr == end;
+  const bool whole = std::from_chars(text.begin(), text.end(), count).ptr == text.end();
   return whole && count >= 0 ? std::optional(count) : std::nullopt;
 }
 

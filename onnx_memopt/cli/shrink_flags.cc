@@ -12,9 +12,8 @@ ShrinkOptions ShrinkFlags::Options() const {
   if (!max_extra_compute_) return options;
   std::string_view text = *max_extra_compute_;
   if (text.ends_with('%')) text.remove_suffix(1);
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, options.max_extra_compute);
-  if (error != std::errc() || stop != end) {
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), options.max_extra_compute);
+  if (error != std::errc() || stop != text.end()) {
     Fail("--max-extra-compute takes a percentage such as 15, not {}", Quoted(*max_extra_compute_));
   }
   return options;

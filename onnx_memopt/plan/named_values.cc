@@ -108,6 +108,7 @@ std::vector<ValueId> ResolveKept(const Model& model, std::span<const std::string
 std::vector<Pin> ResolvePins(const Model& model, const Target& target,
                              std::span<const std::string> words) {
   std::vector<std::string> memories;
+  memories.reserve(target.memories.size());
   for (const Memory& memory : target.memories) memories.push_back(memory.name);
   std::vector<Pin> pins;
   for (const std::string& word : words) {
