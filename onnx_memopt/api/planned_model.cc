@@ -42,7 +42,7 @@ PlannedModel PlannedModel::Plan(const ModelSource& source, const std::vector<std
   cli::PlanFlags parsed;
   cli::ParseFlags(flags, [&](cli::Command& command) { parsed.AddTo(command); });
   const PlanOptions options = parsed.Options();
-  const std::optional<int64_t> budget = parsed.BudgetBytes();
+  const std::optional<int64_t> budget = parsed.BudgetBytes(options);
   auto state = std::make_shared<State>(Load(source));
   state->budget = budget;
   state->result = MakePlan(state->model, options);

@@ -18,7 +18,7 @@ struct Arguments {
 
 void PlanModel(const Arguments& arguments) {
   const PlanOptions options = arguments.flags.Options();
-  const std::optional<int64_t> budget = arguments.flags.BudgetBytes();
+  const std::optional<int64_t> budget = arguments.flags.BudgetBytes(options);
   Model model = LoadModel(arguments.model);
   const PlanResult result = MakePlan(model, options);
   Warn(result.warnings);

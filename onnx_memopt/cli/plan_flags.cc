@@ -1,9 +1,9 @@
 #include "onnx_memopt/cli/plan_flags.h"
 
 #include <algorithm>
-#include <charconv>
 #include <ranges>
 
+#include "onnx_memopt/base/count.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 
@@ -14,12 +14,6 @@ std::vector<std::string_view> SplitAtCommas(std::string_view text) {
   std::vector<std::string_view> words;
   for (const auto word : std::views::split(text, ',')) words.emplace_back(word.begin(), word.end());
   return words;
-}
-
-std::optional<int64_t> ParseCount(std::string_view text) {
-  int64_t count = -1;
-  const bool whole = std::from_chars(text.begin(), text.end(), count).ptr == text.end();
-  return whole && count >= 0 ? std::optional(count) : std::nullopt;
 }
 
 std::optional<std::vector<int64_t>> ParseShape(std::string_view text) {
@@ -116,11 +110,11 @@ PlanOptions PlanFlags::Options() const {
   return options;
 }
 
-std::optional<int64_t> PlanFlags::BudgetBytes() const {
+std::optional<int64_t> PlanFlags::BudgetBytes(const PlanOptions& options) const {
   std::optional<int64_t> bytes;
   if (budget_) bytes = ParseBytes(*budget_, "--budget");
-  if (!target_) return bytes;
-  const std::vector<Memory> memories = LoadTarget(*target_).memories;
+  if (!options.target) return bytes;
+  const std::vector<Memory>& memories = options.target->memories;
   if (memories.size() > 1 || !memories[0].capacity) return bytes;
   return std::min(*memories[0].capacity, bytes.value_or(INT64_MAX));
 }

@@ -19,8 +19,8 @@ class PlanFlags {
 
   // After parsing. Both throw Error on a malformed value.
   PlanOptions Options() const;
-  // The less of --budget and the capacity of a target's only memory.
-  std::optional<int64_t> BudgetBytes() const;
+  // The less of --budget and the capacity of the only memory of the target in `options`.
+  std::optional<int64_t> BudgetBytes(const PlanOptions& options) const;
 
   // The NAME=VALUE words of each flag that gives a size.
   std::map<std::string_view, std::vector<std::string>*> SizeWords() {

@@ -8,7 +8,8 @@
 namespace onnx_memopt::cli {
 
 ShrinkOptions ShrinkFlags::Options() const {
-  ShrinkOptions options{.plan = plan_.Options(), .budget = plan_.BudgetBytes()};
+  ShrinkOptions options{.plan = plan_.Options()};
+  options.budget = plan_.BudgetBytes(options.plan);
   if (!max_extra_compute_) return options;
   std::string_view text = *max_extra_compute_;
   if (text.ends_with('%')) text.remove_suffix(1);

@@ -59,8 +59,7 @@ PlanFlags Overridden(PlanFlags flags, const zoo::Setting& setting) {
   for (const auto& [flag, words] : earlier.SizeWords()) {
     for (const std::string& word : *words) AddUnlessNamed(word, *flags.SizeWords().at(flag));
   }
-  flags.Options();
-  flags.BudgetBytes();
+  flags.BudgetBytes(flags.Options());
   return flags;
 }
 
@@ -111,14 +110,15 @@ void Examine(const Arguments& arguments, const fs::path& path, PlanFlags flags, 
   if (fs::is_directory(path, ignored)) Fail("cannot list this folder");
   Model model = LoadModel(path);
   row.used_flags = AddCommonSizes(model, arguments.flags, flags);
-  const PlanResult result = MakePlan(model, flags.Options());
+  const PlanOptions options = flags.Options();
+  const PlanResult result = MakePlan(model, options);
   row.nodes = model.nodes().size();
   row.arena_bytes = result.plan.arena_bytes;
   row.lower_bound = result.plan.lower_bound;
   row.no_reuse_bytes = Summarize(model, result).no_reuse_bytes;
   row.unplanned = result.plan.unplanned.size();
   row.warnings = result.warnings;
-  if (const auto budget = flags.BudgetBytes()) RequireWithinBudget(model, result, *budget);
+  if (const auto budget = flags.BudgetBytes(options)) RequireWithinBudget(model, result, *budget);
   EmbedPlan(model, result);
   const auto [plan, shapes] = ReadVerifiedPlan(model);
   if (!arguments.check) return;

@@ -3,22 +3,21 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
-#include <charconv>
 
+#include "onnx_memopt/base/count.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 
 namespace onnx_memopt {
 namespace {
 
-int64_t ParseCount(const onnx::TensorProto& tensor, const onnx::StringStringEntryProto& entry) {
-  int64_t count = -1;
-  const char* const end = entry.value().data() + entry.value().size();
-  if (std::from_chars(entry.value().data(), end, count).ptr != end || count < 0) {
+int64_t ByteCountOf(const onnx::TensorProto& tensor, const onnx::StringStringEntryProto& entry) {
+  const std::optional<int64_t> count = ParseCount(entry.value());
+  if (!count) {
     Fail("the external data of {} has the {} {}, which is no byte count", Quoted(tensor.name()),
          entry.key(), Quoted(entry.value()));
   }
-  return count;
+  return *count;
 }
 
 struct TensorWalk {
@@ -64,8 +63,8 @@ std::optional<ExternalData> ExternalDataOf(const onnx::TensorProto& tensor) {
   ExternalData data;
   for (const auto& entry : tensor.external_data()) {
     if (entry.key() == "location") data.location = entry.value();
-    if (entry.key() == "offset") data.offset = ParseCount(tensor, entry);
-    if (entry.key() == "length") data.length = ParseCount(tensor, entry);
+    if (entry.key() == "offset") data.offset = ByteCountOf(tensor, entry);
+    if (entry.key() == "length") data.length = ByteCountOf(tensor, entry);
   }
   const std::string_view location = data.location;
   const bool climbs = location.find("..") != std::string_view::npos &&

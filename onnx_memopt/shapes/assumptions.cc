@@ -1,20 +1,14 @@
 #include "onnx_memopt/shapes/assumptions.h"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
+#include "onnx_memopt/base/count.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 
 namespace onnx_memopt {
 namespace {
-
-std::optional<int64_t> ParseCount(std::string_view text) {
-  int64_t count = -1;
-  const bool whole = std::from_chars(text.begin(), text.end(), count).ptr == text.end();
-  return whole && count >= 0 ? std::optional(count) : std::nullopt;
-}
 
 [[noreturn]] void FailAsMalformed(std::string_view word) {
   Fail(

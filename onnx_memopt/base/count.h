@@ -1,0 +1,17 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace onnx_memopt {
+
+// Nothing unless all of `text` is a whole number from 0 up.
+inline std::optional<int64_t> ParseCount(std::string_view text) {
+  int64_t count = -1;
+  const bool whole = std::from_chars(text.begin(), text.end(), count).ptr == text.end();
+  return whole && count >= 0 ? std::optional(count) : std::nullopt;
+}
+
+}  // namespace onnx_memopt
