@@ -10,7 +10,6 @@ import contextlib
 import math
 import multiprocessing
 import os
-import resource
 import signal
 import statistics
 import sys
@@ -174,7 +173,8 @@ def attempt(peer: Peer, entry: Entry, needs: Needs, fold: bool, limit: int) -> R
     """In a process of its own, since a peer may crash or never end. A string says how it failed."""
 
     def work(pipe: Connection) -> None:
-        resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
+        # Under a limit on processor time, Linux would count that time only in ticks of some ms.
+        signal.alarm(limit)
         with open(os.devnull, "w") as nowhere:
             for stream in (sys.stdout, sys.stderr):
                 os.dup2(nowhere.fileno(), stream.fileno())
@@ -193,7 +193,7 @@ def attempt(peer: Peer, entry: Entry, needs: Needs, fold: bool, limit: int) -> R
     except EOFError:
         result = "crash"
     process.join()
-    return TOO_SLOW if process.exitcode == -signal.SIGKILL else result
+    return TOO_SLOW if process.exitcode == -signal.SIGALRM else result
 
 
 def best_attempt(peer: Peer, entry: Entry, needs: Needs, limit: int) -> Result | str:
@@ -237,7 +237,7 @@ def cells(result: Result | str) -> str:
     if isinstance(result, str):
         return f"fails: {result} | |"
     mark = "*" if result.folded else ""
-    return f"{result.arena:,}{mark} | {result.unplanned:,} | {1000 * result.seconds:.0f}"
+    return f"{result.arena:,}{mark} | {result.unplanned:,} | {1000 * result.seconds:.1f}"
 
 
 def conclude(name: str, rows: list[Row]) -> bool:
@@ -264,6 +264,11 @@ def conclude(name: str, rows: list[Row]) -> bool:
     print(f"  where it runs, we take {quick:.3f} s at effort 0, and {default:.3f} s by default")
     for what, seconds in (("its planner's call alone", call), ("with its preparation", in_all)):
         print(f"  {what}: {seconds:.2f} s, {seconds / quick:.1f} and {seconds / default:.1f} times")
+    speedups = sorted(peer.seconds / row.quick.seconds for row, peer in ran)
+    print(
+        f"  model by model, its call takes {speedups[0]:.1f} to {speedups[-1]:.1f} times effort 0, "
+        f"with a median of {statistics.median(speedups):.1f}"
+    )
     is_least = all(
         min(row.default.arena, peer.our_arena_there) <= peer.arena for row, peer in whole
     )
@@ -274,7 +279,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, nargs="?", help="a folder with manifest.json")
     parser.add_argument("--only", default="", help="part of a model's name")
-    parser.add_argument("--limit", type=int, default=60, help="processor seconds for an attempt")
+    parser.add_argument("--limit", type=int, default=60, help="seconds for an attempt")
     arguments = parser.parse_args()
     entries = [*(corpus(arguments.corpus) if arguments.corpus else ()), *light_zoo()]
 
@@ -284,7 +289,7 @@ def main() -> int:
     rows = []
     for entry in (entry for entry in entries if arguments.only in entry.name):
         rows.append(row := measure(entry, arguments.limit))
-        ours = [f"{r.arena:,} | {1000 * r.seconds:.0f}" for r in (row.default, row.quick)]
+        ours = [f"{r.arena:,} | {1000 * r.seconds:.1f}" for r in (row.default, row.quick)]
         print(f"| {' | '.join([row.name, *ours, *map(cells, row.peers.values())])} |", flush=True)
     verdicts = [conclude(name, rows) for name in PEERS]
     return 0 if all(verdicts) else 1
