@@ -145,6 +145,11 @@ struct Plan {
 
   std::optional<Ranges> ranges;
 
+  // Of the target's memory with this index.
+  int64_t BytesIn(size_t memory) const {
+    return memories.empty() ? arena_bytes : memories[memory].bytes;
+  }
+
   bool operator==(const Plan&) const = default;
 };
 

@@ -227,8 +227,7 @@ class DataflowBuilder {
   void AddScratch(std::span<const NodeId> group) {
     const NodeId id = group.back();
     const auto is_computed = [&](ValueId output) {
-      return output && dataflow_[output].residence != Residence::kWeight &&
-             dataflow_[output].residence != Residence::kFolded;
+      return output && !dataflow_[output].IsConstant();
     };
     if (!shapes_.may_run[model_[id].scope] || std::ranges::none_of(model_[id].outputs, is_computed))
       return;
@@ -250,8 +249,7 @@ class DataflowBuilder {
     if (node.Is("Constant")) return Residence::kWeight;
     const bool folds = !options_.constants_in_arena && !random && node.bodies.empty() &&
                        std::ranges::all_of(node.inputs, [&](ValueId input) {
-                         return !input || dataflow_[input].residence == Residence::kWeight ||
-                                dataflow_[input].residence == Residence::kFolded;
+                         return !input || dataflow_[input].IsConstant();
                        });
     return folds ? Residence::kFolded : Residence::kArena;
   }

@@ -38,6 +38,9 @@ struct Tensor {
   std::array<ValueId, 3> overwritable;
 
   bool TakesBytes() const { return residence == Residence::kArena && bytes > 0; }
+  bool IsConstant() const {
+    return residence == Residence::kWeight || residence == Residence::kFolded;
+  }
   bool MayOverwrite(ValueId operand) const {
     return overwritable[0] == operand || overwritable[1] == operand || overwritable[2] == operand;
   }

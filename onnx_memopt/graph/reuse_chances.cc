@@ -118,15 +118,10 @@ class ChanceFinder {
     return node_.scope == kMainScope && shape.bytes && shape.IsExact() && BitsOf(shape.type) >= 8;
   }
 
-  bool SameCount(ValueId a, ValueId b) const {
-    if (!shapes_[a].dims || !shapes_[b].dims) return false;
-    return *shapes_[a].dims == *shapes_[b].dims ||
-           shapes_[a].ElementCount() == shapes_[b].ElementCount();
-  }
-
   bool MatchesOutput(ValueId operand) const {
     return dataflow_[operand].bytes == dataflow_[out_].bytes &&
-           BitsOf(shapes_[operand].type) == BitsOf(shapes_[out_].type) && SameCount(operand, out_);
+           BitsOf(shapes_[operand].type) == BitsOf(shapes_[out_].type) &&
+           SameCount(shapes_[operand], shapes_[out_]);
   }
 
   void SetWindow(ValueId output, std::optional<int64_t> shift) {
@@ -144,7 +139,7 @@ class ChanceFinder {
       case WindowRule::kAlways:
         return true;
       case WindowRule::kIfSameCount:
-        return SameCount(in_, out_);
+        return SameCount(shapes_[in_], shapes_[out_]);
       case WindowRule::kIfSameType:
         return HasPlainRows(in_) && shapes_[in_].type == shapes_[out_].type;
       case WindowRule::kIfNotTraining:
@@ -237,6 +232,10 @@ class ChanceFinder {
 };
 
 }  // namespace
+
+bool SameCount(const ValueShape& a, const ValueShape& b) {
+  return a.dims && b.dims && (*a.dims == *b.dims || a.ElementCount() == b.ElementCount());
+}
 
 bool DropsOut(const Node& node, const Shapes& shapes) {
   if (node.opset < 7) return node.Int("is_test", 0) == 0;

@@ -8,6 +8,9 @@
 
 namespace onnx_memopt {
 
+// Whether they are proven to have equally many elements.
+bool SameCount(const ValueShape& a, const ValueShape& b);
+
 // Whether a Dropout may change its input.
 bool DropsOut(const Node& node, const Shapes& shapes);
 

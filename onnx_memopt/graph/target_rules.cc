@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
+#include "onnx_memopt/graph/reuse_chances.h"
+
 namespace onnx_memopt {
 namespace {
 
 bool OnlyRescales(const Node& node) {
   return node.Is("QuantizeLinear") || node.Is("DequantizeLinear");
-}
-
-bool SameCount(const ValueShape& a, const ValueShape& b) {
-  return a.dims && b.dims && a.ElementCount() == b.ElementCount();
 }
 
 bool CouldRunInPlace(const Node& node, size_t slot, const Shapes& shapes, const Target& target) {
@@ -79,8 +77,7 @@ void MarkUncached(const Model& model, const Target& target, Dataflow& dataflow) 
     mark({&dataflow[node].scratch, 1}, target.cache->uncached_scratch);
   }
   for (Tensor& tensor : dataflow.tensors) {
-    if (tensor.residence == Residence::kWeight || tensor.residence == Residence::kFolded)
-      tensor.uncached = tensor.uncached || target.cache->uncached_weights;
+    if (tensor.IsConstant()) tensor.uncached = tensor.uncached || target.cache->uncached_weights;
   }
 }
 

@@ -45,8 +45,7 @@ class AccessFinder {
 
   bool NeedsWork(ValueId output) const {
     const Tensor& tensor = dataflow_[output];
-    return tensor.residence != Residence::kWeight && tensor.residence != Residence::kFolded &&
-           !LiesAt(output, tensor.window_of, tensor.window_shift);
+    return !tensor.IsConstant() && !LiesAt(output, tensor.window_of, tensor.window_shift);
   }
 
   void AddNode(NodeId node) {
@@ -75,9 +74,7 @@ class AccessFinder {
 
   void Read(ValueId value) {
     const Tensor& tensor = dataflow_[value];
-    const bool constant =
-        tensor.residence == Residence::kWeight || tensor.residence == Residence::kFolded;
-    if (tensor.TakesBytes() || (constant && tensor.bytes > 0))
+    if (tensor.TakesBytes() || (tensor.IsConstant() && tensor.bytes > 0))
       accesses_.push_back({value, 0, tensor.bytes, false});
   }
 

@@ -100,7 +100,7 @@ void WarnOfUnsizedScratch(const Model& model, PlanResult& result) {
 void RequireWithinCapacities(const Model& model, const Plan& plan, const Target& target) {
   for (size_t i = 0; i < target.memories.size(); ++i) {
     const Memory& memory = target.memories[i];
-    const int64_t bytes = plan.memories.empty() ? plan.arena_bytes : plan.memories[i].bytes;
+    const int64_t bytes = plan.BytesIn(i);
     if (!memory.capacity || bytes <= *memory.capacity) continue;
     Fail<CheckFailed>("{}: it does not fit the target: {} needs {} bytes, and holds {}",
                       Printable(model.path().string()), Quoted(memory.name), bytes,

@@ -36,7 +36,7 @@ Json TargetJson(const PlanResult& result) {
     const Memory& memory = result.target->memories[i];
     json["memories"].push_back(
         {{"name", memory.name},
-         {"bytes", plan.memories.empty() ? plan.arena_bytes : plan.memories[i].bytes},
+         {"bytes", plan.BytesIn(i)},
          {"capacity", memory.capacity ? Json(*memory.capacity) : Json()},
          {"traffic_bytes", result.traffic.empty() ? Json() : Json(result.traffic[i])}});
   }

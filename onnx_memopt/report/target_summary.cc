@@ -25,8 +25,7 @@ std::string TargetText(const PlanResult& result) {
   for (size_t i = 0; i < result.target->memories.size(); ++i) {
     const Memory& memory = result.target->memories[i];
     if (plan.memories.empty() && !memory.capacity) break;
-    text += Format("  {:<15}{:>11}", Printable(memory.name),
-                   HumanBytes(plan.memories.empty() ? plan.arena_bytes : plan.memories[i].bytes));
+    text += Format("  {:<15}{:>11}", Printable(memory.name), HumanBytes(plan.BytesIn(i)));
     if (memory.capacity) text += Format(" of {}", HumanBytes(*memory.capacity));
     if (!result.traffic.empty())
       text += Format(", {} moved in a run", HumanBytes(result.traffic[i]));
