@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "onnx_memopt/base/fail.h"
@@ -20,6 +21,15 @@ std::string Dump(const Json& value) {
     Fail("a name in {} is not valid UTF-8, which ONNX requires and the plan needs",
          Printable(value.dump(-1, ' ', false, Json::error_handler_t::replace).substr(0, 200)));
   }
+}
+
+bool NeedsNoEscape(std::string_view text) {
+  static constexpr std::array<bool, 256> kPlain = [] {
+    std::array<bool, 256> plain{};
+    for (char c = ' '; c <= '~'; ++c) plain[c] = c != '"' && c != '\\';
+    return plain;
+  }();
+  return std::ranges::all_of(text, [](unsigned char c) { return kPlain[c]; });
 }
 
 // Tensors are streamed: a tree of JSON values for them would take longer than planning does.
@@ -61,8 +71,7 @@ class TensorWriter {
 
   void Text(std::string_view key, std::string_view text) {
     Raw(key);
-    if (std::ranges::all_of(text,
-                            [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; })) {
+    if (NeedsNoEscape(text)) {
       out_.push_back('"');
       Raw(text);
       out_.push_back('"');

@@ -6,7 +6,9 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cstring>
 #include <set>
+#include <utility>
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/io/constants.h"
@@ -22,23 +24,27 @@ bool IsSmallInlineInt64(const ConstantHeader& header) {
 // Collects fields, each with its length, and hashes them in one call.
 class Record {
  public:
-  void Add(int64_t number) { bytes_.append(reinterpret_cast<const char*>(&number), sizeof number); }
+  void Add(int64_t number) { Append(&number, sizeof number); }
   void Add(std::string_view text) {
     Add(static_cast<int64_t>(text.size()));
-    bytes_.append(text);
+    if (!text.empty()) Append(text.data(), text.size());
   }
   template <typename Numbers>
   void AddAll(const Numbers& numbers) {
     Add({reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof *numbers.data()});
   }
-  uint64_t Finish() {
-    const uint64_t hash = XXH3_64bits(bytes_.data(), bytes_.size());
-    bytes_.clear();
-    return hash;
-  }
+  uint64_t Finish() { return XXH3_64bits(bytes_.data(), std::exchange(size_, 0)); }
 
  private:
+  // A string's own append is not inlined, and would take most of the time.
+  void Append(const void* data, size_t size) {
+    if (size > bytes_.size() - size_) bytes_.resize(2 * (size_ + size));
+    std::memcpy(&bytes_[size_], data, size);
+    size_ += size;
+  }
+
   std::string bytes_;
+  size_t size_ = 0;
 };
 
 // Hashes are summed wherever the order of things means nothing.

@@ -12,8 +12,10 @@ namespace {
 
 using Names = boost::unordered_flat_set<std::string_view>;
 
-bool IsAnyOf(const Node& node, std::initializer_list<std::string_view> op_types) {
-  return node.domain.empty() && std::ranges::find(op_types, node.op_type) != op_types.end();
+// Each literal's length is part of its type, so a comparison compiles to a few instructions.
+template <typename... Literals>
+bool IsAnyOf(const Node& node, const Literals&... op_types) {
+  return (node.Is(op_types) || ...);
 }
 
 // From the input in `slot`, or else from the attribute that older opsets used.
@@ -121,9 +123,9 @@ std::optional<Expr> SplitStart(const Node& node, size_t slot, const Grid& in, co
 bool CopiesWholeInput(const Node& node, const Shapes& shapes) {
   const ValueShape& in = shapes[node.Input(0)];
   const ValueShape& out = shapes[node.Output(0)];
-  if (IsAnyOf(node, {"Reshape", "Unsqueeze", "Squeeze", "Flatten", "Identity"})) return true;
-  if (IsAnyOf(node, {"Expand", "Tile"})) return HaveEqualCounts(in, out);
-  if (IsAnyOf(node, {"Cast", "CastLike"})) return in.type == out.type;
+  if (IsAnyOf(node, "Reshape", "Unsqueeze", "Squeeze", "Flatten", "Identity")) return true;
+  if (IsAnyOf(node, "Expand", "Tile")) return HaveEqualCounts(in, out);
+  if (IsAnyOf(node, "Cast", "CastLike")) return in.type == out.type;
   if (node.Is("Dropout")) return !IsRandom(node, shapes);
   return node.Is("Pad") &&
          IsZeros(Parameter(node, 1, node.opset < 2 ? "paddings" : "pads", shapes));
@@ -134,19 +136,19 @@ bool CopiesWholeInput(const Node& node, const Shapes& shapes) {
 bool ReadsBytes(const Node& node, size_t slot) {
   if (slot == 1) return !node.Is("CastLike");
   return slot != 0 ||
-         !IsAnyOf(node, {"Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"});
+         !IsAnyOf(node, "Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike");
 }
 
 bool IsRandom(const Node& node, const Shapes& shapes) {
   if (node.Is("Dropout")) {
     return node.opset < 7 ? node.Int("is_test", 0) == 0 : !IsZeros(Parameter(node, 2, "", shapes));
   }
-  return node.domain.empty() && IsAnyOf(node, {"RandomNormal", "RandomNormalLike", "RandomUniform",
-                                               "RandomUniformLike", "Bernoulli", "Multinomial"});
+  return IsAnyOf(node, "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike",
+                 "Bernoulli", "Multinomial");
 }
 
 bool WrapsInputs(const Node& node) {
-  return IsAnyOf(node, {"SequenceConstruct", "SequenceInsert", "SequenceErase", "Optional"});
+  return IsAnyOf(node, "SequenceConstruct", "SequenceInsert", "SequenceErase", "Optional");
 }
 
 bool HaveEqualCounts(const ValueShape& a, const ValueShape& b) {
@@ -222,7 +224,7 @@ bool MayRunInPlace(const Node& node, size_t slot, const Shapes& shapes) {
     if (node.op_type == "QLinearAdd" || node.op_type == "QLinearMul") return slot == 0 || slot == 3;
     return node.op_type == "BiasGelu" && slot == 0;
   }
-  if (IsAnyOf(node, {"Sum", "Mean", "Max", "Min"})) return slot == 0 || node.inputs.size() == 2;
+  if (IsAnyOf(node, "Sum", "Mean", "Max", "Min")) return slot == 0 || node.inputs.size() == 2;
   return node.domain.empty() &&
          (any_input.contains(node.op_type) || (slot == 0 && first_input.contains(node.op_type)));
 }
@@ -230,7 +232,7 @@ bool MayRunInPlace(const Node& node, size_t slot, const Shapes& shapes) {
 std::optional<Expr> WindowStart(const Node& node, size_t slot, const Shapes& shapes) {
   if (!node.Input(0) || !node.Output(slot) || (slot > 0 && !node.Is("Split"))) return std::nullopt;
   if (slot == 0 && CopiesWholeInput(node, shapes)) return 0;
-  if (!IsAnyOf(node, {"Slice", "Gather", "Transpose", "Split"})) return std::nullopt;
+  if (!IsAnyOf(node, "Slice", "Gather", "Transpose", "Split")) return std::nullopt;
   const std::optional<Grid> in = Grid::Of(shapes[node.Input(0)]);
   const std::optional<Grid> out = Grid::Of(shapes[node.Output(slot)]);
   if (!in || !out || *shapes[node.Input(0)].bytes == 0) return std::nullopt;
