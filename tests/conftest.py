@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from random import Random
 
 import onnx
 import pytest
@@ -68,6 +69,19 @@ def quantized_block(text_model):
           relu = Relu(conv)
           y = QuantizeLinear(relu, step, zero)
         }""")
+
+
+@pytest.fixture
+def tangle(text_model):
+    """A randomly wired graph: no bound is met, so at a high effort the searches go on for hours."""
+    random = Random(1)
+    lines = []
+    for node in range(1, 200):
+        a, b = (random.randrange(max(0, node - 40), node) for _ in range(2))
+        lines.append(f"""n{node} = Constant<value_ints = [{random.randint(1, 500) * 16}]>()
+            a{node} = ReduceSum(v{a})  b{node} = Add(a{node}, v{b})  c{node} = ReduceMax(b{node})
+            v{node} = Expand(c{node}, n{node})""")
+    return text_model(f"g (float[16] v0) => (float[?] v199) {{ {' '.join(lines)} }}")
 
 
 @pytest.fixture

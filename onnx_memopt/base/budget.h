@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "onnx_memopt/base/interrupt.h"
+
 namespace onnx_memopt {
 
 // Search is counted in steps, so that it gives the same answer on any machine. A timeout is the
@@ -28,7 +30,10 @@ class Budget {
     const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
     return std::max(*timeout_ - spent.count(), 0.0);
   }
-  bool TimeIsUp() const { return SecondsLeft() == 0.0; }
+  bool TimeIsUp() const {
+    CheckForInterrupt();
+    return SecondsLeft() == 0.0;
+  }
 
  private:
   int64_t effort_;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "onnx_memopt/base/checked.h"
+#include "onnx_memopt/base/interrupt.h"
 #include "onnx_memopt/pack/first_fit.h"
 #include "onnx_memopt/pack/instance.h"
 #include "onnx_memopt/pack/lane.h"
@@ -157,6 +158,7 @@ class Solver {
       }
       const int64_t height = standing_.best.height;
       budget -= RunRound(runners, share >= kShortestSliceForThreads);
+      CheckForInterrupt();
       if (options_.on_progress) {
         options_.on_progress({standing_.best.height, standing_.lower_bound});
       }

@@ -1,6 +1,7 @@
 #include "onnx_memopt/passes/storages.h"
 
 #include <algorithm>
+#include <bit>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <functional>
 #include <numeric>
@@ -62,6 +63,38 @@ std::vector<int64_t> SizesOf(Footprints groups) {
   return sizes;
 }
 
+// The most intervals that share a step: the largest prefix sum of +1 at starts and -1 at ends.
+class Crowding {
+ public:
+  explicit Crowding(int32_t last_end)
+      : leaves_(std::bit_ceil<size_t>(last_end + 1)), tree_(2 * leaves_) {}
+
+  void Add(StepRange life) {
+    Change(life.begin, 1);
+    Change(life.end, -1);
+  }
+  int32_t most() const { return tree_[1].highest; }
+
+ private:
+  struct Stretch {
+    int32_t sum = 0;
+    int32_t highest = 0;
+  };
+
+  void Change(int32_t step, int32_t by) {
+    size_t at = leaves_ + step;
+    tree_[at].highest = tree_[at].sum += by;
+    while ((at /= 2) > 0) {
+      const Stretch left = tree_[2 * at];
+      const Stretch right = tree_[2 * at + 1];
+      tree_[at] = {left.sum + right.sum, std::max(left.highest, left.sum + right.highest)};
+    }
+  }
+
+  size_t leaves_;
+  std::vector<Stretch> tree_;
+};
+
 }  // namespace
 
 int64_t Storages::Total() const { return std::reduce(sizes.begin(), sizes.end(), int64_t{0}); }
@@ -110,7 +143,23 @@ Storages MatchFreeBlocks(Footprints groups) {
 
 Storages ColourLargestFirst(Footprints groups) { return Colour(groups, SizesOf(groups)); }
 
-Storages SmallestStorages(Footprints groups, int64_t enough, int tries) {
+int64_t StorageBound(std::vector<Footprint> groups, int64_t enough) {
+  int32_t last_end = 0;
+  for (const Footprint& group : groups) last_end = std::max(last_end, group.life.end);
+  Crowding crowding(last_end);
+  int64_t bound = 0;
+  // A heap, since the largest few are often enough.
+  std::ranges::make_heap(groups, {}, &Footprint::bytes);
+  for (; !groups.empty() && bound < enough; groups.pop_back()) {
+    std::ranges::pop_heap(groups, {}, &Footprint::bytes);
+    const int32_t before = crowding.most();
+    crowding.Add(groups.back().life);
+    if (crowding.most() > before) bound += groups.back().bytes;
+  }
+  return bound;
+}
+
+Storages SmallestStorages(Footprints groups, int64_t enough, int tries, const Budget& budget) {
   Storages best = MatchFreeBlocks(groups);
   const auto keep_if_no_worse = [&](Storages other) {
     const bool no_worse = other.Total() <= best.Total();
@@ -118,8 +167,10 @@ Storages SmallestStorages(Footprints groups, int64_t enough, int tries) {
     return no_worse;
   };
   if (best.Total() > enough) keep_if_no_worse(ColourLargestFirst(groups));
+  if (tries == 0 || best.Total() <= enough) return best;
+  enough = std::max(enough, StorageBound({groups.begin(), groups.end()}, best.Total()));
   std::mt19937 random(1);
-  for (int round = 0; round < tries && best.Total() > enough; ++round) {
+  for (int round = 0; round < tries && best.Total() > enough && !budget.TimeIsUp(); ++round) {
     // Storage by storage, as in iterated greedy colouring, or by size with some noise.
     std::vector<int64_t> weights = SizesOf(groups);
     for (size_t i = 0; i < groups.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "onnx_memopt/base/budget.h"
 #include "onnx_memopt/passes/interference.h"
 
 namespace onnx_memopt {
@@ -31,8 +32,12 @@ Storages MatchFreeBlocks(Footprints groups);
 // Colours the intervals, largest first, each with the lowest storage ID that is free for it.
 Storages ColourLargestFirst(Footprints groups);
 
-// The least total of the last two and of `tries` colourings in perturbed orders. It stops on
-// reaching `enough`.
-Storages SmallestStorages(Footprints groups, int64_t enough, int tries);
+// No storages total less: if k groups of at least some size live together, k storages are that
+// large. It stops counting at `enough`. The groups may come in any order.
+int64_t StorageBound(std::vector<Footprint> groups, int64_t enough);
+
+// The least total of MatchFreeBlocks, ColourLargestFirst and `tries` colourings in perturbed
+// orders. It stops on reaching `enough` or the bound.
+Storages SmallestStorages(Footprints groups, int64_t enough, int tries, const Budget& budget);
 
 }  // namespace onnx_memopt

@@ -52,7 +52,7 @@ std::pair<int64_t, ptrdiff_t> Badness(const Layout& layout) {
 
 // Switches single nodes whose values are alive at the peak, for as long as that lowers it.
 std::optional<Layout> Tune(const LayoutBasis& basis, const Layout& start,
-                           std::span<const NodeId> nodes, int trials) {
+                           std::span<const NodeId> nodes, int trials, const Budget& budget) {
   std::optional<Layout> tuned;
   for (bool improved = true; improved;) {
     improved = false;
@@ -67,7 +67,7 @@ std::optional<Layout> Tune(const LayoutBasis& basis, const Layout& start,
       if ((*best.liveness)[node].begin > step ||
           std::ranges::none_of(basis.dataflow.flow.Writes(node), at_peak))
         continue;
-      if (trials-- <= 0) return tuned;
+      if (trials-- <= 0 || budget.TimeIsUp()) return tuned;
       AliasChoice choice = best.choice;
       choice.sharing[node] =
           choice.sharing[node] == Sharing::kParts ? Sharing::kInplace : Sharing::kParts;
@@ -84,7 +84,8 @@ std::optional<Layout> Tune(const LayoutBasis& basis, const Layout& start,
 }  // namespace
 
 std::vector<Layout> AliasCandidates(const LayoutBasis& basis,
-                                    const std::shared_ptr<const Liveness>& liveness, int trials) {
+                                    const std::shared_ptr<const Liveness>& liveness, int trials,
+                                    const Budget& budget) {
   const Dataflow& dataflow = basis.dataflow;
   AliasChoice choice = basis.Everywhere(Sharing::kInplace);
   choice.accumulations = FindAccumulations(dataflow, *liveness);
@@ -104,7 +105,7 @@ std::vector<Layout> AliasCandidates(const LayoutBasis& basis,
   add(OnlyWhereNeeded(dataflow, choice, nodes, Sharing::kInplace, layouts[0],
                       std::min(layouts[1].peak, layouts[0].peak - 1)));
   if (std::optional<Layout> tuned =
-          Tune(basis, *std::ranges::min_element(layouts, {}, Badness), nodes, trials)) {
+          Tune(basis, *std::ranges::min_element(layouts, {}, Badness), nodes, trials, budget)) {
     layouts.push_back(std::move(*tuned));
   }
   return layouts;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <limits>
+#include <numeric>
 #include <tuple>
 
 #include "onnx_memopt/base/budget.h"
@@ -42,7 +43,7 @@ class BestSearch {
 
  private:
   void AddOrder(const std::shared_ptr<const Liveness>& liveness) {
-    for (Layout& layout : AliasCandidates(basis_, liveness, trials_))
+    for (Layout& layout : AliasCandidates(basis_, liveness, trials_, budget_))
       layouts_.push_back(std::move(layout));
   }
 
@@ -104,7 +105,8 @@ class BestSearch {
 
   int64_t StorageBytes(Layout& layout) const {
     if (!layout.storages) {
-      layout.storages = SmallestStorages(layout.interference.groups, layout.peak, trials_ / 4);
+      layout.storages =
+          SmallestStorages(layout.interference.groups, layout.peak, trials_ / 4, budget_);
       layout.OfferStoragesEndToEnd();
     }
     return layout.storages->Total();
@@ -132,24 +134,30 @@ class BestSearch {
     };
     // The first layout has MXNet's aliases, so its storages are at most what `shared` gets.
     limit = std::min(limit, StorageBytes(layouts_.front()));
-    if (PeakWithoutAliases() < std::max(limit, *best.arena)) {
+    if (MayGainWithoutAliases(best, limit)) {
       add(Strategy::kWic);
       add(Strategy::kPool);
     }
     return limit;
   }
 
-  int64_t PeakWithoutAliases() const {
-    if (!basis_.state.empty()) return 0;  // State shares bytes under every strategy.
+  bool MayGainWithoutAliases(const Layout& best, int64_t storage_limit) const {
+    if (!basis_.state.empty()) return true;  // State shares bytes under every strategy.
+    std::vector<Footprint> tensors;
+    tensors.reserve(layouts_.front().aliases.born.size());
     std::vector<int64_t> changes(basis_.given_order->steps() + 1);
     for (const ValueId value : layouts_.front().aliases.born) {
-      changes[(*basis_.given_order)[value].begin] += basis_.dataflow[value].padded;
-      changes[(*basis_.given_order)[value].end] -= basis_.dataflow[value].padded;
+      const Footprint& tensor =
+          tensors.emplace_back((*basis_.given_order)[value], basis_.dataflow[value].padded);
+      changes[tensor.life.begin] += tensor.bytes;
+      changes[tensor.life.end] -= tensor.bytes;
     }
-    int64_t live = 0;
-    int64_t peak = 0;
-    for (const int64_t change : changes) peak = std::max(peak, live += change);
-    return peak;
+    std::partial_sum(changes.begin(), changes.end(), changes.begin());
+    const int64_t peak = std::ranges::max(changes);
+    if (peak >= std::max(storage_limit, *best.arena)) return false;
+    // If its storages are over the limit, `best` may yet give way to a larger arena.
+    return peak < *best.arena || best.storages->Total() > storage_limit ||
+           StorageBound(std::move(tensors), storage_limit) < storage_limit;
   }
 
   // Returns the layout to take the storages from, and changes `best` if it must.

@@ -83,7 +83,7 @@ class Placer {
         groups.push_back(group);
         footprints.push_back(layout_.interference.groups[group]);
       }
-      const Storages own = SmallestStorages(footprints, places_.heights[memory], 0);
+      const Storages own = SmallestStorages(footprints, places_.heights[memory], 0, budget_);
       for (size_t i = 0; i < groups.size(); ++i)
         all.of_group[groups[i]] = own.of_group[i] + static_cast<int32_t>(all.sizes.size());
       all.sizes.insert(all.sizes.end(), own.sizes.begin(), own.sizes.end());

@@ -10,6 +10,7 @@
 #include <limits>
 
 #include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/interrupt.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/cli/commands.h"
 #include "onnx_memopt/pack/solve.h"
@@ -27,12 +28,19 @@ using Source = std::pair<std::filesystem::path, std::optional<nb::bytes>>;
 // lower, upper, size, alignment and a fixed offset.
 using BufferRow = std::tuple<int64_t, int64_t, int64_t, int64_t, std::optional<int64_t>>;
 
+// Python's handlers run only when asked to: this is how Ctrl-C becomes a KeyboardInterrupt.
+void RaiseSignals() {
+  const nb::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 // Calls `work` with the GIL released. The bytes cannot change, and the caller keeps them alive.
 template <typename Work>
 auto WithSource(const Source& given, Work work) {
   ModelSource source{given.first};
   if (given.second) source.bytes = {given.second->c_str(), given.second->size()};
   const nb::gil_scoped_release released;
+  const InterruptScope interruptible(RaiseSignals);
   return work(source);
 }
 
@@ -69,21 +77,11 @@ auto Pack(const std::vector<BufferRow>& rows, const std::optional<std::string>& 
     problem.buffers.push_back({lower, upper, size, alignment, offset});
   }
   if (capacity) problem.capacity = ParseBytes(*capacity, "capacity");
-  std::atomic<bool> stop = false;
-  std::optional<nb::python_error> interruption;
-  const auto look_for_signals = [&](const pack::Progress&) {
-    const nb::gil_scoped_acquire acquired;
-    if (stop || PyErr_CheckSignals() == 0) return;
-    interruption.emplace();
-    stop = true;
-  };
+  const InterruptScope interruptible(RaiseSignals);
   const int usual_effort = timeout ? std::numeric_limits<int>::max() : pack::kDefaultEffort;
-  pack::Solution solution = pack::Solve(problem, {.effort = effort.value_or(usual_effort),
-                                                  .timeout_seconds = timeout,
-                                                  .threads = threads,
-                                                  .on_progress = look_for_signals,
-                                                  .stop = &stop});
-  if (interruption) throw std::move(*interruption);
+  pack::Solution solution = pack::Solve(
+      problem,
+      {.effort = effort.value_or(usual_effort), .timeout_seconds = timeout, .threads = threads});
   if (const auto fault = pack::FindFault(problem, solution.offsets, solution.height)) {
     Fail<CheckFailed>("the packing failed its check at buffer {}, which is a bug", fault->buffer);
   }

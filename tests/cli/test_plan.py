@@ -173,3 +173,10 @@ def test_stored_plans_still_open(memopt, plan_of, name):
     plan = plan_of(SAMPLES / f"{name}.onnx")
     assert summary["arena_bytes"] == plan["arena_bytes"]
     assert summary["tensors"] == len(plan["tensors"] + plan.get("training", {}).get("tensors", []))
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-reorder"], ["--target", "npu"]])
+def test_a_timeout_ends_every_search(memopt, tangle, flags):
+    endless = ["--effort", 1_000_000, "--timeout", 0.1]
+    memopt("plan", tangle, "-o", "planned.onnx", *endless, *flags, timeout=60)
+    memopt("verify", "planned.onnx")

@@ -1,5 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <numeric>
+#include <random>
+#include <set>
+
 #include "onnx_memopt/graph/build_dataflow.h"
 #include "onnx_memopt/passes/interference.h"
 #include "onnx_memopt/passes/storages.h"
@@ -140,6 +144,38 @@ TEST(Storages, EachRuleIsItsSystems) {
   EXPECT_EQ(PoolByShape(groups).Total(), 1360);
   EXPECT_THAT(MatchFreeBlocks(groups).of_group, ElementsAre(0, 1, 1, 0));
   EXPECT_EQ(ColourLargestFirst(groups).Total(), 704);
+}
+
+TEST(Storages, BoundCountsEachRankAtItsOwnStep) {
+  // The peak is 640, but the second storage must hold 300 at another step.
+  const std::vector<Footprint> groups = {{{0, 1}, 640}, {{1, 3}, 300}, {{2, 4}, 320}};
+  EXPECT_EQ(StorageBound(groups, 10'000), 940);
+  EXPECT_EQ(StorageBound(groups, 600), 640);
+  EXPECT_EQ(StorageBound({}, 1), 0);
+}
+
+TEST(Storages, BoundIsTheSumOfEachRanksLargest) {
+  constexpr int32_t kSteps = 16;
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    std::vector<Footprint> groups;
+    for (int32_t step = 0; step < kSteps; ++step) {
+      const auto end = std::min<int32_t>(kSteps, step + 1 + static_cast<int32_t>(random() % 6));
+      if (random() % 4 != 0)
+        groups.push_back({{step, end}, static_cast<int64_t>(random() % 99 + 1)});
+    }
+    std::vector<int64_t> largest(kSteps);
+    for (int32_t step = 0; step < kSteps; ++step) {
+      std::multiset<int64_t, std::greater<>> live;
+      for (const Footprint& group : groups) {
+        if (group.life.Contains(step)) live.insert(group.bytes);
+      }
+      std::transform(live.begin(), live.end(), largest.begin(), largest.begin(), std::ranges::max);
+    }
+    const int64_t bound = StorageBound(groups, 10'000);
+    EXPECT_EQ(bound, std::reduce(largest.begin(), largest.end()));
+    EXPECT_LE(bound, SmallestStorages(groups, 0, 20, Budget(1, std::nullopt)).Total());
+  }
 }
 
 TEST(Storages, MxnetMatchesOnlyWithinAFactorOfSixteen) {

@@ -3,11 +3,9 @@
 import json
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
-import time
 from html.parser import HTMLParser
 from itertools import combinations
 from pathlib import Path
@@ -266,18 +264,20 @@ def test_pack_refuses_nonsense(rows):
     assert not isinstance(caught.value, CheckFailed)
 
 
-def test_ctrl_c_ends_a_packing():
-    start = time.monotonic()
-    interrupt = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            interrupt.start()
-            onnx_memopt.pack(hard_buffers(), timeout=120, threads=1)
-    finally:
-        interrupt.cancel()
-        signal.signal(signal.SIGINT, usual)
-    assert time.monotonic() - start < 120
+@pytest.mark.parametrize("function", ["pack", "plan", "shrink"])
+def test_ctrl_c_ends_a_search(function, tangle, tmp_path):
+    subject = hard_buffers() if function == "pack" else str(tangle)
+    code = f"""
+import os, signal, threading, onnx_memopt
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+try:
+    onnx_memopt.{function}({subject!r}, effort=1_000_000)
+    print("finished")
+except KeyboardInterrupt:
+    print(onnx_memopt.pack([(0, 1, 8)]).arena_bytes)
+"""
+    assert run_python("-c", code, cwd=tmp_path, timeout=120).stdout == "8\n"
 
 
 def test_the_command_comes_with_it(dynamic, tmp_path):

@@ -5,6 +5,8 @@
 #include <ranges>
 #include <tuple>
 
+#include "onnx_memopt/base/interrupt.h"
+
 namespace onnx_memopt::order {
 namespace {
 
@@ -40,6 +42,7 @@ class Beam {
         return {.peak = request_.below, .exhaustive = false};
       if (moves_.empty()) return {.peak = request_.below, .exhaustive = exhaustive_};
       Advance();
+      CheckForInterrupt();
     }
     return {Retrace(), states_[0].peak, exhaustive_};
   }
