@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "onnx_memopt/base/count.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/cli/commands.h"
@@ -29,9 +30,9 @@ void AddVerifyCommand(CLI::App& program) {
                           fault.what());
       }
     }
-    Print(
-        Format("ok: {} tensors are safe in an arena of {} bytes and in {} storages; {} unplanned\n",
-               plan.tensors.size(), plan.arena_bytes, plan.storages.size(), plan.unplanned.size()));
+    Print(Format("ok: the plan of {} is safe in an arena of {} bytes and in {}; {} unplanned\n",
+                 Counted(plan.tensors.size(), "tensor"), plan.arena_bytes,
+                 Counted(plan.storages.size(), "storage"), plan.unplanned.size()));
     if (plan.ranges) Print(CoverageText(*plan.ranges) + "\n");
   });
 }

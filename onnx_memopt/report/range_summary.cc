@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "onnx_memopt/base/count.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/format/resolve.h"
@@ -103,8 +104,7 @@ std::string CoverageText(const Ranges& ranges) {
     text += Format(" {}={}{},", Printable(dim.name), Printable(dim.relation),
                    dim.range ? " in " + dim.range->ToString() : "");
   }
-  return text +
-         Format(" in {} layout{}.", ranges.layouts.size(), ranges.layouts.size() > 1 ? "s" : "");
+  return text + Format(" in {}.", Counted(ranges.layouts.size(), "layout"));
 }
 
 std::string RangeSummaryText(const Plan& plan, std::optional<int64_t> budget) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "onnx_memopt/base/count.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/report/range_summary.h"
@@ -29,9 +30,9 @@ std::string GapRemark(int64_t arena, int64_t bound) {
 std::string Heading(const Model& model, const PlanResult& result) {
   const Plan& plan = result.plan;
   std::string text =
-      Format("{}: {} nodes{}, {} tensors planned, strategy {}",
-             Printable(model.path().filename().string()), model.nodes().size(),
-             result.reordered ? " (reordered)" : "", plan.tensors.size(), Printable(plan.strategy));
+      Format("{}: {}{}, {} planned, strategy {}", Printable(model.path().filename().string()),
+             Counted(model.nodes().size(), "node"), result.reordered ? " (reordered)" : "",
+             Counted(plan.tensors.size(), "tensor"), Printable(plan.strategy));
   for (const auto& [name, size] : plan.dims) text += Format(", {}={}", Printable(name), size);
   return text + "\n";
 }
@@ -53,13 +54,13 @@ std::string Figures(const PlanResult& result, const Summary& summary) {
     text +=
         Row("", *plan.any_order_bound, "in any order: " + GapRemark(arena, *plan.any_order_bound));
   text += Row("Storages", summary.storage_bytes,
-              Format("in {} buffers, in place of the arena", plan.storages.size()));
+              Format("in {}, in place of the arena", Counted(plan.storages.size(), "buffer")));
   text += Row("Weights", summary.weight_bytes, "outside the arena");
   text += Row("Folded constants", summary.folded_bytes,
               summary.folded_bytes > 0 ? "outside the arena; --constants arena plans them" : "");
   if (!plan.state.empty()) {
     text += Row("State", summary.state_bytes,
-                Format("in {} tensors, which need no copy between runs", plan.state.size()));
+                Format("in {}, with no copy between runs", Counted(plan.state.size(), "tensor")));
   }
   return text;
 }
@@ -82,8 +83,8 @@ std::string PeakText(const Model& model, const PlanResult& result, const Summary
 std::string Caveats(const Plan& plan, const Summary& summary) {
   std::string text;
   if (summary.bounded_tensors > 0) {
-    text += Format("{} tensors have sizes that vary, and are planned at an upper bound.\n",
-                   summary.bounded_tensors);
+    text += Format("Planned at an upper bound: {} whose size varies.\n",
+                   Counted(summary.bounded_tensors, "tensor"));
   }
   for (const auto& [name, most] : plan.bounds)
     text += Format("Assumes that {} is at most {}.\n", Quoted(name), most);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx_memopt/base/count.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 
@@ -15,12 +16,12 @@ std::string TargetText(const PlanResult& result) {
   const auto add = [&](const std::string& fact) {
     text += Format("{}{}", std::exchange(separator, "; "), fact);
   };
-  if (!plan.fused.empty()) add(Format("{} fused groups", plan.fused.size()));
+  if (!plan.fused.empty()) add(Counted(plan.fused.size(), "fused group"));
   if (!plan.scratch.empty()) {
-    add(Format("scratch for {} nodes, up to {}, is in the arena", plan.scratch.size(),
+    add(Format("scratch for {}, up to {}, is in the arena", Counted(plan.scratch.size(), "node"),
                HumanBytes(std::ranges::max(plan.scratch, {}, &PlannedScratch::bytes).bytes)));
   }
-  if (!plan.read_counts.empty()) add(Format("{} ranges of read counts", plan.read_counts.size()));
+  if (!plan.read_counts.empty()) add(Counted(plan.read_counts.size(), "range") + " of read counts");
   text += "\n";
   for (size_t i = 0; i < result.target->memories.size(); ++i) {
     const Memory& memory = result.target->memories[i];

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "onnx_memopt/base/budget.h"
+#include "onnx_memopt/base/count.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/rewrite/recompute.h"
@@ -155,7 +156,7 @@ class Search {
       if (Rank(draft, draft.peak) >= to_beat || ++judged > kMaxJudgedPerRound) break;
       const std::optional<int64_t> arena = judge_(draft);
       if (!arena) continue;
-      Tell(Format("  {} rewrites: estimated at {}, planned at {}", draft.rewrites.size(),
+      Tell(Format("  {}: estimated at {}, planned at {}", Counted(draft.rewrites.size(), "rewrite"),
                   HumanBytes(draft.peak), HumanBytes(*arena)));
       if (Rank(draft, *arena) >= to_beat) continue;
       to_beat = Rank(draft, *arena);
