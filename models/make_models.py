@@ -135,7 +135,7 @@ def recurrent_loop() -> onnx.ModelProto:
         """recurrent_loop (float[20,1,32] frames, float[1,64] state)
             => (float[20,1,64] history, float[1,64] state_next)
         <int64 steps = {20}, bool go = {1}> {
-          state_next, history = Loop <body = cell (int64 step, bool going, float[1,64] h)
+          last, history = Loop <body = cell (int64 step, bool going, float[1,64] h)
               => (bool still_going, float[1,64] h_next, float[1,64] h_copy) {
             frame = Gather (frames, step)
             from_frame = MatMul (frame, frame_w)
@@ -145,6 +145,7 @@ def recurrent_loop() -> onnx.ModelProto:
             h_copy = Identity (h_next)
             still_going = Identity (going)
           }> (steps, go, state)
+          state_next = Identity (last)
         }""",
         {"frame_w": (32, 64), "state_w": (64, 64)},
     )

@@ -1,6 +1,9 @@
 """`shrink` through the command line: each kind of rewrite, and what it promises of the output."""
 
 import json
+import re
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -271,3 +274,14 @@ def test_a_missed_budget_reaches_what_no_budget_does(memopt, tmp_path):
     arena = json.loads(memopt(*flags).stdout)["arena_bytes"]
     assert json.loads(memopt(*flags, "--budget=1", status=1).stdout)["arena_bytes"] <= arena
     memopt(*flags, f"--budget={arena}")
+
+
+def test_the_int8_example_fits_a_microcontroller(memopt, models, plan_of, tmp_path):
+    subprocess.run([sys.executable, models / "make_int8_cnn.py", tmp_path / "cnn.onnx"], check=True)
+    memopt("shrink", "cnn.onnx", "-o", "small.onnx", "--target=microcontroller", "--budget=512KiB")
+    plan = plan_of("small.onnx")
+    assert plan["arena_bytes"] <= 512 << 10 and plan["scratch"] and plan["fused"]
+    assert not plan["unplanned"]
+    header = memopt("export", "small.onnx", "--format=c", "--prefix=cnn").stdout
+    assert re.search(rf"CNN_ARENA_BYTES\D+{plan['arena_bytes']}", header)
+    assert_same(tmp_path / "cnn.onnx", tmp_path / "small.onnx", tolerance=2e-2)
