@@ -6,6 +6,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/graph/build_dataflow.h"
 #include "onnx_memopt/verify/plan_index.h"
 
 namespace onnx_memopt {
@@ -25,6 +26,7 @@ class Adviser {
 
   std::vector<Advice> Advise() && {
     OnSearch();
+    OnUnusedReuse();
     OnThePeakNode();
     OnWhatMustLast();
     OnPrecision();
@@ -79,12 +81,19 @@ class Adviser {
   }
 
   void OnSearch() {
-    if (!result_.least_packing) {
+    // Several memories are filled for the least traffic, and not for the least total.
+    if (!result_.least_packing && plan_.memories.empty()) {
       Add({"Search longer for a packing", "The arena is larger than the most bytes live at once.",
            plan_.strategy == "best" ? "plan --effort 20" : "plan --strategy best",
            plan_.arena_bytes - plan_.lower_bound});
     }
-    if (!plan_.any_order_bound || IsOneNodesPeak()) return;
+    if (plan_.ranges || plan_.strategy != "best" || IsOneNodesPeak()) return;
+    if (!plan_.any_order_bound) {
+      advice_.push_back(
+          {"Let the planner choose the order",
+           "None was searched for at these sizes, as with --no-reorder or --effort 0."});
+      return;
+    }
     // The bound is often loose, so the gap to it is no figure to promise.
     if (plan_.lower_bound - *plan_.any_order_bound > plan_.arena_bytes / kLeastShare) {
       advice_.push_back({"Search longer for an order",
@@ -92,6 +101,37 @@ class Adviser {
                                 HumanBytes(*plan_.any_order_bound)),
                          "plan --effort 20"});
     }
+  }
+
+  // The plan does not record --reuse, but a kind that it takes nowhere was most likely left out.
+  void OnUnusedReuse() {
+    const NodeId id = result_.liveness->node_at[summary_.peak_step];
+    const ValueId output = id ? model_[id].Output(0) : ValueId();
+    if (!output || index_[output] == nullptr || plan_.ranges || plan_.strategy != "best") return;
+    const Dataflow chances =
+        BuildDataflow(model_, result_.shapes,
+                      {.alignment = result_.dataflow.alignment, .target = result_.target.get()});
+    const auto ends_here = [&](ValueId input) {
+      return input && index_[input] != nullptr && !result_.dataflow[input].kept &&
+             (*result_.liveness)[input].end == (*result_.liveness)[id].end;
+    };
+    const auto is_placeable = [&](const ConcatPart& part) {
+      return part.placeable && ends_here(part.operand);
+    };
+    const auto offer = [&](Reuse kind, bool possible) {
+      if (!possible || plan_.required.Has(kind)) return false;
+      Add({"Allow more reuse",
+           Format("The output of {} could share its inputs' bytes, if your runtime allows '{}'.",
+                  summary_.peak_place, NameOf(kind)),
+           "plan --reuse view,inplace,concat",
+           index_[output]->bytes,
+           {output}});
+      return true;
+    };
+    if (offer(Reuse::kView, ends_here(chances[output].window_of))) return;
+    if (offer(Reuse::kInplace, std::ranges::any_of(chances[output].overwritable, ends_here)))
+      return;
+    offer(Reuse::kConcat, std::ranges::any_of(chances[id].parts, is_placeable));
   }
 
   void OnThePeakNode() {
@@ -102,16 +142,18 @@ class Adviser {
     operands.insert(node.outputs.begin(), node.outputs.end());
     operands.insert(node.captures.begin(), node.captures.end());
     const auto is_operand = [&](ValueId value) { return operands.contains(value); };
+    const bool shrinkable =
+        node.scope == kMainScope && node.bodies.empty() && !model_.has_training_step();
     Add({"Do this node's work in pieces",
          Format("The inputs and outputs of {} must exist together, in any order and packing.",
                 summary_.peak_place),
-         "shrink", Covered(AtPeak(is_operand)), AtPeak(is_operand)});
+         shrinkable ? "shrink" : "", Covered(AtPeak(is_operand)), AtPeak(is_operand)});
     AddAbout(
         [&](ValueId value) {
           return !is_operand(value) && model_[value].producer && !result_.dataflow[value].kept;
         },
         {"Recompute what only waits", "These tensors lie idle here, for a later node to read.",
-         "shrink --max-extra-compute 35"});
+         shrinkable ? "shrink --max-extra-compute 35" : ""});
   }
 
   void OnWhatMustLast() {

@@ -78,6 +78,38 @@ def test_says_what_the_summary_says(show, browser, models, memopt):
     assert "onnx-memopt shrink" in browser.texts("#advice code")
 
 
+JOINED = """g (float[1,64] x) => (float[1,1] y) {
+    a = Gelu(x)  b = Gelu(x)  joined = Concat<axis = 1>(a, b)  y = ReduceMax(joined) }"""
+BRANCHES = """g (float[16] x) => (float[1] y) <int64[1] n = {64}> {
+    wide_a = Tile(x, n)  wide_b = Tile(x, n)
+    a = ReduceSum(wide_a)  b = ReduceMax(wide_b)  y = Add(a, b) }"""
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "remedy"),
+    [(JOINED, "--reuse=none", "Allow more reuse"), (BRANCHES, "--no-reorder", "choose the order")],
+    ids=["reuse", "order"],
+)
+def test_says_which_flag_costs_bytes(show, browser, text_model, text, flag, remedy):
+    held_back = show(text_model(text), flag)
+    assert remedy in browser.texts("#advice")[0]
+    assert show(text_model(text))["arena_bytes"] < held_back["arena_bytes"]
+    assert remedy not in browser.texts("#advice")[0]
+
+
+def test_offers_no_command_that_cannot_help(show, browser, models, text_model, tmp_path):
+    for name in ("training_step.onnx", "recurrent_loop.onnx"):
+        show(models / name)
+        assert "shrink" not in browser.texts("#advice")[0]
+    show(text_model(JOINED), "--target=cautious")
+    assert "--reuse" not in browser.texts("#advice")[0]
+    memories = [{"name": "sram", "capacity": "128KiB", "cost": 1}, {"name": "dram", "cost": 9}]
+    (tmp_path / "two.json").write_text(json.dumps({"memories": memories}))
+    plan = show(models / "small_cnn.onnx", "--target=two.json")
+    assert plan["arena_bytes"] > plan["lower_bound"]
+    assert "packing" not in " ".join(browser.texts("#advice b"))
+
+
 def test_draws_and_describes_a_tensor_where_the_plan_puts_it(show, browser, text_model):
     model = text_model("""g (float[64] x) => (float[64] y) {
         a = Relu(x)
