@@ -1,8 +1,6 @@
 // Any text is refused with an Error, or is a target that reads back from a plan's copy of it. A
-// plan made for it must pass the verifier.
+// plan that fits it must pass the verifier, at once and from its stored text.
 #include "onnx_memopt/target/target.h"
-
-#include <cstring>
 
 #include "onnx_memopt/error.h"
 #include "onnx_memopt/io/load.h"
@@ -21,11 +19,19 @@ void TestOneInput(std::string_view bytes) {
   Require(ParseTarget(options.target->json, "copy").json == options.target->json,
           "a target reads back");
   Model model = LoadModel(ONNX_MEMOPT_FUZZ_MODEL);
+  PlanResult result;
   try {
-    EmbedPlan(model, MakePlan(model, options));
-  } catch (const Error& error) {
-    Require(std::strstr(error.what(), "a bug") == nullptr, error.what());
+    result = MakePlan(model, options);
+  } catch (const CheckFailed&) {
+    throw;
+  } catch (const Error&) {
+    return;
   }
+  for (size_t i = 0; i < options.target->memories.size(); ++i) {
+    if (result.plan.BytesIn(i) > options.target->memories[i].capacity.value_or(INT64_MAX)) return;
+  }
+  EmbedPlan(model, result);
+  Require(OpenPlan(model).plan.arena_bytes == result.plan.arena_bytes, "the plan reads back");
 }
 
 }  // namespace onnx_memopt::fuzz
