@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from random import Random
 
+import numpy
 import onnx
 import pytest
 
@@ -69,6 +70,24 @@ def quantized_block(text_model):
           relu = Relu(conv)
           y = QuantizeLinear(relu, step, zero)
         }""")
+
+
+@pytest.fixture
+def external_model(tmp_path):
+    """Saves FOLDER/model.onnx, which adds `number` to its input, with its weight in model.data."""
+
+    def save(folder, number):
+        model = onnx.parser.parse_model(
+            HEADER + "g (float[512] x) => (float[512] y) { y = Add(x, w) }"
+        )
+        weight = numpy.full(512, number, "float32")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+        path = tmp_path / folder / "model.onnx"
+        path.parent.mkdir(parents=True)
+        onnx.save(model, path, save_as_external_data=True, location="model.data")
+        return path
+
+    return save
 
 
 @pytest.fixture

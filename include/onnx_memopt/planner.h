@@ -33,7 +33,7 @@ class PlannedModel {
   // Verifies the plan that a model already holds.
   static PlannedModel Open(const ModelSource& source);
 
-  // As in its ModelSource.
+  // Its ModelSource's, made absolute: the external data stays where it was found.
   const std::filesystem::path& path() const;
   int64_t arena_bytes() const;
   const std::vector<std::string>& warnings() const;

@@ -23,16 +23,18 @@ Model Load(const ModelSource& source) {
 }  // namespace
 
 struct PlannedModel::State {
-  explicit State(Model loaded) : model(std::move(loaded)) {}
+  explicit State(Model loaded)
+      : model(std::move(loaded)), path(model.folder() / model.path().filename()) {}
 
   Model model;
+  std::filesystem::path path;
   PlanResult result;
   std::optional<int64_t> budget;
   // These three come from Shrink alone.
   std::optional<std::string> shrink_text;
   std::optional<std::string> shrink_json;
   std::vector<std::string> detached_weights;
-  // Saving rewrites where the weights say that they lie, and serializing reads that.
+  // For a while, saving may change where the weights say that they lie.
   std::mutex writing;
 };
 
@@ -91,7 +93,7 @@ PlannedModel PlannedModel::Open(const ModelSource& source) {
   return PlannedModel(std::move(state));
 }
 
-const std::filesystem::path& PlannedModel::path() const { return state_->model.path(); }
+const std::filesystem::path& PlannedModel::path() const { return state_->path; }
 
 int64_t PlannedModel::arena_bytes() const { return state_->result.plan.arena_bytes; }
 
@@ -117,7 +119,7 @@ std::vector<std::string> PlannedModel::Save(const std::filesystem::path& path) c
   const std::scoped_lock lock(state_->writing);
   if (state_->detached_weights.empty()) return SaveModel(state_->model, path);
   // SaveShrunk takes the weights out of its model, and this one may be saved again.
-  ShrinkResult copy{.model = ParseModel(SerializeModel(state_->model), state_->model.path()),
+  ShrinkResult copy{.model = ParseModel(SerializeModel(state_->model), state_->path),
                     .detached_weights = state_->detached_weights};
   return SaveShrunk(copy, path);
 }

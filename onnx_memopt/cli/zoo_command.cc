@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <iterator>
 #include <memory>
 #include <set>
 #include <thread>
@@ -41,7 +42,7 @@ struct Arguments {
 
 struct Job {
   fs::path name;
-  PlanFlags flags;  // With no size that was given for all models: see AddCommonSizes.
+  PlanFlags flags;
 };
 
 std::string_view NameIn(std::string_view assignment) {
@@ -65,8 +66,7 @@ PlanFlags Overridden(PlanFlags flags, const zoo::Setting& setting) {
 
 // All faults in the flags show here, before any model is planned.
 std::vector<Job> MakeJobs(const Arguments& arguments) {
-  PlanFlags common = Overridden(arguments.flags, {});
-  for (const auto& [flag, words] : common.SizeWords()) words->clear();
+  const PlanFlags common = Overridden(arguments.flags, {});
   std::vector<Job> jobs;
   for (fs::path& name : zoo::FindModels(arguments.folder))
     jobs.push_back({std::move(name), common});
@@ -92,24 +92,27 @@ std::vector<Job> MakeJobs(const Arguments& arguments) {
   return jobs;
 }
 
-// Returns those that the model has a use for.
-std::vector<std::string> AddCommonSizes(const Model& model, PlanFlags common, PlanFlags& own) {
-  std::vector<std::string> used;
-  for (const auto& [flag, words] : common.SizeWords()) {
-    for (const std::string& word : *words) {
-      if (!(flag == "--dim" ? zoo::HasDimension : zoo::HasTensor)(model, NameIn(word))) continue;
-      AddUnlessNamed(word, *own.SizeWords().at(flag));
-      used.push_back(Format("{} {}", flag, ShellWord(word)));
-    }
+std::vector<std::string> SizeFlags(PlanFlags flags) {
+  std::vector<std::string> sizes;
+  for (const auto& [flag, words] : flags.SizeWords()) {
+    for (const std::string& word : *words) sizes.push_back(Format("{} {}", flag, ShellWord(word)));
   }
-  return used;
+  return sizes;
+}
+
+void DropSizesOfOtherModels(const Model& model, PlanFlags& flags) {
+  for (const auto& [flag, words] : flags.SizeWords()) {
+    const auto has = flag == "--dim" ? zoo::HasDimension : zoo::HasTensor;
+    std::erase_if(*words, [&](const std::string& word) { return !has(model, NameIn(word)); });
+  }
 }
 
 void Examine(const Arguments& arguments, const fs::path& path, PlanFlags flags, Row& row) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) Fail("cannot list this folder");
   Model model = LoadModel(path);
-  row.used_flags = AddCommonSizes(model, arguments.flags, flags);
+  DropSizesOfOtherModels(model, flags);
+  row.used_flags = SizeFlags(flags);
   const PlanOptions options = flags.Options();
   const PlanResult result = MakePlan(model, options);
   row.nodes = model.nodes().size();
@@ -164,19 +167,16 @@ std::vector<Row> RunJobs(const Arguments& arguments, const std::vector<Job>& job
   return rows;
 }
 
-void WarnOfUnused(PlanFlags common, std::span<const Row> rows,
+void WarnOfUnused(std::span<const Job> jobs, std::span<const Row> rows,
                   std::map<std::string, int64_t> baseline) {
-  std::set<std::string> used;
+  std::set<std::string> unused;
+  for (const Job& job : jobs)
+    std::ranges::move(SizeFlags(job.flags), std::inserter(unused, unused.end()));
   for (const Row& row : rows) {
-    used.insert(row.used_flags.begin(), row.used_flags.end());
+    for (const std::string& size : row.used_flags) unused.erase(size);
     baseline.erase(row.model);
   }
-  for (const auto& [flag, words] : common.SizeWords()) {
-    for (const std::string& word : *words) {
-      const std::string given = Format("{} {}", flag, ShellWord(word));
-      if (!used.contains(given)) Warn({{given + " applies to no model"}});
-    }
-  }
+  for (const std::string& size : unused) Warn({{size + " applies to no model"}});
   for (const auto& [model, arena] : baseline) {
     Warn({{Quoted(model) + " is in the baseline, but not in the folder"}});
   }
@@ -194,41 +194,66 @@ std::string Faults(std::span<const Row> rows) {
   return faults;
 }
 
-std::string Table(const Arguments& arguments, std::span<const Row> rows) {
-  const std::string extension = fs::path(arguments.output.value_or("")).extension();
-  const std::string format = arguments.format.empty() ? extension : "." + arguments.format;
-  if (format == ".json") return zoo::TableJson(rows);
-  return format == ".csv" ? zoo::TableCsv(rows) : zoo::TableText(rows);
+bool WritesOver(const Arguments& arguments, const std::optional<fs::path>& file) {
+  std::error_code absent;
+  return arguments.output && file && fs::equivalent(*arguments.output, *file, absent);
+}
+
+// A baseline that is written again stays one that can be read.
+std::string FormatOf(const Arguments& arguments, const zoo::Baseline& baseline) {
+  if (WritesOver(arguments, arguments.baseline)) {
+    if (arguments.format == "text") Fail("a table in text cannot replace the baseline");
+    if (arguments.format.empty()) return baseline.is_json ? "json" : "csv";
+  }
+  if (!arguments.format.empty()) return arguments.format;
+  const fs::path output = arguments.output.value_or("");
+  return zoo::HasEnding(output, ".json") ? "json" : zoo::HasEnding(output, ".csv") ? "csv" : "text";
+}
+
+std::string Table(std::string_view format, std::span<const Row> rows) {
+  if (format == "json") return zoo::TableJson(rows);
+  return format == "csv" ? zoo::TableCsv(rows) : zoo::TableText(rows);
+}
+
+// A bad path should come to light before the work, not after.
+void CheckOutput(const Arguments& arguments, std::span<const Job> jobs) {
+  if (!arguments.output) return;
+  const auto is_replaced = [&](const Job& job) {
+    return WritesOver(arguments, arguments.folder / job.name);
+  };
+  if (zoo::HasEnding(*arguments.output, ".onnx") || std::ranges::any_of(jobs, is_replaced) ||
+      WritesOver(arguments, arguments.per_model)) {
+    Fail("{}: -o names the table, not a model or the settings; give it another name",
+         Printable(*arguments.output));
+  }
+  std::error_code ignored;
+  if (fs::is_fifo(*arguments.output, ignored)) return;
+  const OutputFile trial(*arguments.output);
 }
 
 void Zoo(const Arguments& arguments) {
   if (arguments.jobs < 1) Fail("--jobs must be at least 1");
   const std::vector<Job> jobs = MakeJobs(arguments);
-  std::map<std::string, int64_t> baseline;
+  zoo::Baseline baseline;
   if (arguments.baseline) {
     baseline = zoo::ReadBaseline(*arguments.baseline);
     if (std::ranges::none_of(jobs, [&](const Job& job) {
-          return baseline.contains(Printable(job.name.string()));
+          return baseline.arenas.contains(Printable(job.name.string()));
         })) {
       Fail("{}: it has the arena of no model in this folder", Printable(*arguments.baseline));
     }
   }
-  // A bad path should come to light before the work, not after.
-  std::error_code ignored;
-  if (arguments.output && !fs::is_fifo(*arguments.output, ignored)) {
-    const OutputFile trial(*arguments.output);
-  }
-  if (arguments.check) runtime::OrtVersion();  // So should a missing library.
+  const std::string format = FormatOf(arguments, baseline);
+  CheckOutput(arguments, jobs);
+  if (arguments.check) runtime::OrtVersion();  // Throws if the library is missing.
 
-  const std::vector<Row> rows = RunJobs(arguments, jobs, baseline);
-  WarnOfUnused(arguments.flags, rows, baseline);
+  const std::vector<Row> rows = RunJobs(arguments, jobs, baseline.arenas);
+  WarnOfUnused(jobs, rows, baseline.arenas);
   const std::string faults = Faults(rows);
   // A failed run must not become the baseline that would pass it next time.
-  const bool keeps_baseline =
-      !faults.empty() &&
-      fs::equivalent(arguments.output.value_or(""), arguments.baseline.value_or(""), ignored);
-  if (arguments.output && !keeps_baseline) WriteFile(*arguments.output, Table(arguments, rows));
-  Print(arguments.output ? zoo::TableText(rows) : Table(arguments, rows));
+  const bool keeps_baseline = !faults.empty() && WritesOver(arguments, arguments.baseline);
+  if (arguments.output && !keeps_baseline) WriteFile(*arguments.output, Table(format, rows));
+  Print(arguments.output ? zoo::TableText(rows) : Table(format, rows));
   if (faults.empty()) return;
   Fail<CheckFailed>("not every model passed{}:{}",
                     keeps_baseline ? ", so the baseline is left as it was" : "", faults);

@@ -141,7 +141,7 @@ std::optional<std::string> ReadConstant(const Model& model, const onnx::TensorPr
   if (BitsOf(header.type) == 0) return std::nullopt;
   const int64_t length = BytesOf(header.type, header.Elements());
   if (const std::optional<ExternalData> data = ExternalDataOf(tensor)) {
-    const std::filesystem::path path = model.path().parent_path() / data->location;
+    const std::filesystem::path path = model.folder() / data->location;
     if (!std::filesystem::exists(path)) return std::nullopt;
     const InputFile file(path);
     RequireLength(tensor, data->length.value_or(length), length);

@@ -77,6 +77,12 @@ std::optional<ExternalData> ExternalDataOf(const onnx::TensorProto& tensor) {
   return data;
 }
 
+void SetLocation(onnx::TensorProto& tensor, const std::string& location) {
+  for (auto& entry : *tensor.mutable_external_data()) {
+    if (entry.key() == "location") entry.set_value(location);
+  }
+}
+
 void ForEachTensor(onnx::ModelProto& model, const std::function<void(onnx::TensorProto&)>& visit) {
   const TensorWalk walk{visit};
   walk(*model.mutable_graph());

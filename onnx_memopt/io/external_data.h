@@ -19,6 +19,8 @@ struct ExternalData {
 // Nothing for a tensor held in the model. Throws Error on a location outside the model's folder.
 std::optional<ExternalData> ExternalDataOf(const onnx::TensorProto& tensor);
 
+void SetLocation(onnx::TensorProto& tensor, const std::string& location);
+
 // Every tensor anywhere in the model: initializers, attributes, functions and training graphs.
 void ForEachTensor(onnx::ModelProto& model, const std::function<void(onnx::TensorProto&)>& visit);
 

@@ -10,6 +10,14 @@
 #include "onnx_memopt/io/model_tables.h"
 
 namespace onnx_memopt {
+namespace {
+
+std::filesystem::path FolderOf(const std::filesystem::path& file) {
+  std::error_code current_folder_is_gone;
+  return (std::filesystem::current_path(current_folder_is_gone) / file).parent_path();
+}
+
+}  // namespace
 
 std::string_view Node::Name() const { return proto->name(); }
 
@@ -48,7 +56,10 @@ std::span<const float> Node::Floats(std::string_view name) const {
 }
 
 Model::Model(std::shared_ptr<onnx::ModelProto> proto, std::filesystem::path path)
-    : proto_(std::move(proto)), path_(std::move(path)), tables_(std::make_unique<Tables>()) {
+    : proto_(std::move(proto)),
+      path_(std::move(path)),
+      folder_(FolderOf(path_)),
+      tables_(std::make_unique<Tables>()) {
   try {
     InlineFunctions(*proto_);
     IndexModel(*this);

@@ -105,6 +105,8 @@ class Model {
 
   const onnx::ModelProto& proto() const { return *proto_; }
   const std::filesystem::path& path() const { return path_; }
+  // Where its external data lies. Absolute, so that a change of folder brings no other weights.
+  const std::filesystem::path& folder() const { return folder_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
   // A name used inside a subgraph and again by a later outer node keeps that node later.
   const std::vector<Precedence>& shadowing() const { return shadowing_; }
@@ -137,6 +139,7 @@ class Model {
 
   std::shared_ptr<onnx::ModelProto> proto_;
   std::filesystem::path path_;
+  std::filesystem::path folder_;
   IdVector<ValueId, Value> values_;
   IdVector<NodeId, Node> nodes_;
   IdVector<ScopeId, Scope> scopes_;

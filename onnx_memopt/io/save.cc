@@ -48,14 +48,18 @@ bool SameFile(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a, b, either_is_missing);
 }
 
-// Copies a model's external data to the folder of `output`. Nothing appears before Commit().
+// Copies a model's external data to the folder of `output`. Nothing appears before Commit(). The
+// model names the copies only while this lives.
 class WeightMover {
  public:
-  WeightMover(const fs::path& model_path, fs::path output)
-      : from_(fs::absolute(model_path).parent_path()),
+  WeightMover(fs::path from, fs::path output)
+      : from_(std::move(from)),
         output_(std::move(output)),
         to_(fs::absolute(output_).parent_path()),
         stays_(SameFile(from_, to_) || fs::is_other(output_)) {}
+  ~WeightMover() {
+    for (const auto& [tensor, location] : renamed_) SetLocation(*tensor, location);
+  }
 
   void Bring(onnx::TensorProto& tensor) {
     const std::optional<ExternalData> data = ExternalDataOf(tensor);
@@ -63,9 +67,8 @@ class WeightMover {
     const auto [place, is_new] = locations_.try_emplace(data->location);
     if (is_new) place->second = BringFile(data->location);
     if (place->second == data->location) return;
-    for (auto& entry : *tensor.mutable_external_data()) {
-      if (entry.key() == "location") entry.set_value(place->second);
-    }
+    renamed_.emplace_back(&tensor, data->location);
+    SetLocation(tensor, place->second);
   }
 
   std::vector<std::string> Commit() {
@@ -106,6 +109,7 @@ class WeightMover {
   fs::path to_;
   bool stays_;
   std::map<std::string, std::string> locations_;
+  std::vector<std::pair<onnx::TensorProto*, std::string>> renamed_;
   std::list<OutputFile> copies_;
   std::vector<std::string> warnings_;
 };
@@ -150,7 +154,7 @@ void Serialize(const Model& model, OutputFile& file) {
 
 std::vector<std::string> SaveModel(Model& model, const fs::path& path) {
   OutputFile file(path);
-  WeightMover mover(model.path(), path);
+  WeightMover mover(model.folder(), path);
   ForEachTensor(model.mutable_proto(), [&](onnx::TensorProto& tensor) { mover.Bring(tensor); });
   Serialize(model, file);
   std::vector<std::string> warnings = mover.Commit();

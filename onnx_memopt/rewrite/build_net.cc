@@ -151,8 +151,7 @@ class NetBuilder {
     const auto data = stored != nullptr ? ExternalDataOf(*stored) : std::nullopt;
     if (!data) return false;
     const auto [file, is_new] = absent_files_.try_emplace(data->location);
-    if (is_new)
-      file->second = !std::filesystem::exists(model_.path().parent_path() / data->location);
+    if (is_new) file->second = !std::filesystem::exists(model_.folder() / data->location);
     return file->second;
   }
 

@@ -50,7 +50,7 @@ std::vector<Placed> PlaceWeights(ShrinkResult& result, const fs::path& output) {
   std::vector<Placed> weights;
   ForEachTensor(result.model.mutable_proto(), [&](onnx::TensorProto& tensor) {
     if (const std::optional<ExternalData> data = ExternalDataOf(tensor)) {
-      const fs::path source = result.model.path().parent_path() / data->location;
+      const fs::path source = result.model.folder() / data->location;
       if (!fs::exists(source)) return;
       if (fs::exists(output) && fs::equivalent(source, output)) {
         Fail("{}: this file holds the model's weights; choose another", Printable(output.string()));

@@ -50,7 +50,7 @@ void RequireWeights(const Model& model) {
     if (const auto data = ExternalDataOf(tensor)) locations.insert(data->location);
   });
   for (const std::string& location : locations) {
-    if (std::filesystem::exists(model.path().parent_path() / location)) continue;
+    if (std::filesystem::exists(model.folder() / location)) continue;
     Fail("{}: its weights are in {}, which is absent; put that file beside the model",
          Printable(model.path().string()), Quoted(location));
   }

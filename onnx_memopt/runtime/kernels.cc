@@ -10,6 +10,7 @@
 #include "onnx_memopt/io/constants.h"
 #include "onnx_memopt/runtime/array_proto.h"
 #include "onnx_memopt/runtime/half_rounding.h"
+#include "onnx_memopt/runtime/linked_weights.h"
 #include "onnx_memopt/runtime/node_facts.h"
 #include "onnx_memopt/shapes/contents.h"
 
@@ -120,7 +121,7 @@ class Kernels::Builder {
     for (const ValueId output : call.outputs) graph_.add_output()->set_name(NameOf(output));
   }
 
-  const onnx::ModelProto& proto() const { return proto_; }
+  onnx::ModelProto& proto() { return proto_; }
   // Large weights that the file holds. They go to the session directly, to save copies.
   const std::map<ValueId, std::string>& lent() const { return lent_; }
 
@@ -218,11 +219,12 @@ std::shared_ptr<const Session> Kernels::For(const KernelCall& call,
 std::shared_ptr<const Session> Kernels::Make(const KernelCall& call,
                                              std::span<const InputType> types,
                                              const Shapes& shapes) {
-  const Builder builder(model_, call, types, shapes);
+  Builder builder(model_, call, types, shapes);
+  SessionOptions options{.threads = threads_,
+                         .data_folder = FollowLinkedWeights(model_, builder.proto())};
   std::string serialized = builder.proto().SerializeAsString();
   if (const auto found = sessions_.find(serialized); found != sessions_.end()) return found->second;
 
-  SessionOptions options{.threads = threads_, .model_path = model_.path()};
   for (const auto& [value, name] : builder.lent()) {
     const std::string_view raw = StoredTensor(model_, value)->raw_data();
     const ConstantHeader header = HeaderOf(model_, value);

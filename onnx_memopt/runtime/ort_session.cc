@@ -122,10 +122,9 @@ Session::Session(std::string_view model, std::vector<std::string> inputs,
     Check(api.DisableMemPattern(settings));
     Check(api.AddSessionConfigEntry(settings, kOrtSessionOptionsConfigUseEnvAllocators, "1"));
   }
-  const std::filesystem::path folder =
-      (std::filesystem::current_path() / options.model_path).parent_path();
-  Check(api.AddSessionConfigEntry(
-      settings, kOrtSessionOptionsModelExternalInitializersFileFolderPath, folder.c_str()));
+  Check(api.AddSessionConfigEntry(settings,
+                                  kOrtSessionOptionsModelExternalInitializersFileFolderPath,
+                                  options.data_folder.c_str()));
   for (const auto& [name, value] : options.initializers) {
     const char* const name_pointer = name.c_str();
     const OrtValue* const value_pointer = value.get();

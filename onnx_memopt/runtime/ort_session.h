@@ -20,7 +20,7 @@ struct SessionOptions {
   // One of many small sessions: they share one thread pool, and keep no memory between runs.
   bool is_kernel = false;
   bool optimize = false;
-  std::filesystem::path model_path;  // External data lies beside it.
+  std::filesystem::path data_folder;  // Of external data.
   // Copied in, for the initializers of these names, which the model marks as external.
   std::vector<std::pair<std::string, ValueRef>> initializers;
 };

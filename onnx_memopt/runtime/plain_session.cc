@@ -9,6 +9,7 @@
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/runtime/array_proto.h"
 #include "onnx_memopt/runtime/half_rounding.h"
+#include "onnx_memopt/runtime/linked_weights.h"
 #include "onnx_memopt/runtime/node_facts.h"
 #include "onnx_memopt/runtime/ort_session.h"
 
@@ -116,6 +117,7 @@ PlainSession::PlainSession(const Model& model, const Shapes& shapes,
       output.mutable_type()->mutable_tensor_type()->clear_shape();
   }
   if (options.round_halves) RoundHalves(model, shapes, kMainScope, graph);
+  data_folder_ = FollowLinkedWeights(model, proto);
   if (!proto.SerializeToString(&serialized_)) {
     Fail("{}: it is too large for one session; keep its weights as external data",
          Printable(model.path().string()));
@@ -141,7 +143,7 @@ std::vector<Datum> PlainSession::Run(const Feeds& feeds) try {
   if (!session_ || names != fed_) {
     session_ = std::make_unique<Session>(
         serialized_, fed_ = names, outputs_,
-        SessionOptions{.threads = options_.threads, .model_path = model_.path()});
+        SessionOptions{.threads = options_.threads, .data_folder = data_folder_});
   }
   const std::vector<ValueRef> outputs = session_->Run(values);
   std::vector<Datum> results;

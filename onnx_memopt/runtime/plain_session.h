@@ -38,6 +38,7 @@ class PlainSession {
   std::vector<size_t> output_of_name_;
   PlainOptions options_;
   std::string serialized_;
+  std::filesystem::path data_folder_;
   std::unique_ptr<Session> session_;
   std::vector<std::string> fed_;
 };

@@ -13,6 +13,10 @@ namespace onnx_memopt::zoo {
 
 namespace fs = std::filesystem;
 
+bool HasEnding(const fs::path& file, const char* ending) {
+  return strcasecmp(file.extension().c_str(), ending) == 0;
+}
+
 std::vector<fs::path> FindModels(const fs::path& folder) {
   std::vector<fs::path> models;
   std::set<fs::path> seen;
@@ -31,7 +35,7 @@ std::vector<fs::path> FindModels(const fs::path& folder) {
       const fs::path name = inner / entry.path().filename();
       if (entry.is_directory(error)) {
         waiting.insert(entry.is_symlink(error) ? waiting.end() : waiting.begin(), name);
-      } else if (strcasecmp(name.extension().c_str(), ".onnx") == 0) {
+      } else if (HasEnding(name, ".onnx")) {
         models.push_back(name);
       }
     }

@@ -106,7 +106,7 @@ std::string TableCsv(std::span<const Row> rows) {
   return text;
 }
 
-std::map<std::string, int64_t> ReadBaseline(const std::filesystem::path& path) {
+Baseline ReadBaseline(const std::filesystem::path& path) {
   std::string text = ReadFile(path, kMaxTableBytes);
   try {
     const size_t first = text.find_first_not_of("\xEF\xBB\xBF \t\r\n");
@@ -119,7 +119,7 @@ std::map<std::string, int64_t> ReadBaseline(const std::filesystem::path& path) {
         Fail("{} is listed twice", Quoted(row.model));
       }
     }
-    return arenas;
+    return {std::move(arenas), is_json};
   } catch (const Error& error) {
     Fail("{}: cannot use it as a baseline: {}", Printable(path.string()), error.what());
   }

@@ -17,7 +17,12 @@ std::string_view StatusOf(const Row& row);
 std::string TableText(std::span<const Row> rows);
 std::string TableCsv(std::span<const Row> rows);
 
-// Each model's arena in a table that was written as CSV or JSON. Throws Error.
-std::map<std::string, int64_t> ReadBaseline(const std::filesystem::path& path);
+struct Baseline {
+  std::map<std::string, int64_t> arenas;
+  bool is_json = false;
+};
+
+// From a table that was written as CSV or JSON. Throws Error.
+Baseline ReadBaseline(const std::filesystem::path& path);
 
 }  // namespace onnx_memopt::zoo

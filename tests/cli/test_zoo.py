@@ -59,6 +59,7 @@ def test_the_formats_agree_whatever_the_jobs(zoo, tmp_path):
 
 def test_later_patterns_override_earlier_ones_name_by_name(zoo, tmp_path):
     settings = {
+        "*": {"batch": 4, "slip": 1},
         "inner/*": {"batch": 5},
         "*text*": {"length": 7},
         "fixed.onnx": ["--alignment", "64"],
@@ -69,6 +70,7 @@ def test_later_patterns_override_earlier_ones_name_by_name(zoo, tmp_path):
     assert arenas(result) == {"fixed.onnx": 128, "inner/batched.onnx": 400, "inner/text.ONNX": 280}
     assert "'absent*' matches no model" in result.stderr
     assert "--dim typo=1 applies to no model" in result.stderr
+    assert "--dim slip=1 applies to no model" in result.stderr
 
 
 def test_bad_files_are_named_and_the_rest_go_on(zoo, folder):
@@ -107,6 +109,42 @@ def test_fails_only_when_an_arena_grew(zoo, folder, text_model, tmp_path, table)
     assert "inner/batched.onnx grew from 160 to 240 bytes" in result.stderr
     assert "fixed.onnx grew" not in result.stderr
     assert (tmp_path / table).read_text() == baseline
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "start"),
+    [("A.CSV", [], "model,"), ("A.JSON", [], "{"), ("arenas", ["--format=json"], "{")],
+)
+def test_a_lowered_baseline_keeps_its_format(zoo, tmp_path, name, flags, start):
+    zoo("-o", name, *flags)
+    zoo("--baseline", name, "-o", name, "--format=text", status=2)
+    zoo("--baseline", name, "-o", name, batch=1)
+    assert (tmp_path / name).read_text().startswith(start)
+    assert "grew from 80 to 160" in zoo("--baseline", name, status=1).stderr
+
+
+@pytest.mark.parametrize("output", ["zoo/fixed.onnx", "link", "settings.json"])
+def test_the_table_replaces_no_input(zoo, tmp_path, output):
+    (tmp_path / "link").symlink_to("zoo/fixed.onnx")
+    (tmp_path / "settings.json").write_text("{}")
+    before = (tmp_path / output).read_bytes()
+    assert "another name" in zoo("--per-model=settings.json", "-o", output, status=2).stderr
+    assert (tmp_path / output).read_bytes() == before
+
+
+def test_checks_a_cache_of_links_to_blobs(memopt, external_model, tmp_path):
+    model = external_model("cache/snapshots/main", 1)
+    (tmp_path / "cache/blobs").mkdir()
+    for blob, file in enumerate([model, model.with_name("model.data")]):
+        file.rename(tmp_path / f"cache/blobs/{blob}")
+        file.symlink_to(f"../../blobs/{blob}")
+    table = rows(memopt("zoo", "cache", "--check", "--format=json"))
+    assert [row["status"] for row in table.values()] == ["checked"]
+    memopt("shrink", model, "--check")
+
+    (tmp_path / "cache/blobs/1").rename(tmp_path / "outside")
+    (tmp_path / "cache/blobs/1").symlink_to("../../outside")
+    assert "escapes" in memopt("zoo", "cache", "--check", status=1).stderr
 
 
 def test_a_range_counts_at_its_largest(zoo):

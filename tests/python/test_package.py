@@ -1,5 +1,6 @@
 """The Python package, as the build leaves it in build/python/."""
 
+import copy
 import json
 import os
 import pickle
@@ -156,6 +157,52 @@ def test_external_data_follows_the_model(models, tmp_path, monkeypatch):
     with pytest.warns(onnx_memopt.PlanWarning) as caught:
         onnx_memopt.plan(tmp_path / "m.onnx", tmp_path / "one/other.onnx")
     assert caught[0].filename == __file__
+
+
+def weight_of(model):
+    model = model if isinstance(model, onnx.ModelProto) else onnx.load(model)
+    return onnx.numpy_helper.to_array(model.graph.initializer[0])[0]
+
+
+def test_one_save_does_not_change_the_next(external_model, tmp_path):
+    own, other = external_model("own", 1), external_model("other", 2)
+    planned = onnx_memopt.plan(own)
+    before = planned.to_bytes()
+    with pytest.warns(onnx_memopt.PlanWarning, match="another file"):
+        planned.save(other.with_name("planned.onnx"))
+    assert planned.to_bytes() == before
+    planned.save(tmp_path / "planned.onnx")
+    planned.save(own)
+    saved = [other.with_name("planned.onnx"), tmp_path / "planned.onnx", own, other]
+    assert list(map(weight_of, saved)) == [1, 1, 1, 2]
+
+
+@pytest.mark.parametrize("as_proto", [False, True])
+@pytest.mark.parametrize(
+    "passed_on",
+    [lambda p: p, copy.copy, lambda p: pickle.loads(pickle.dumps(p)), onnx_memopt.plan],
+)
+def test_a_change_of_folder_brings_no_other_weights(
+    external_model, tmp_path, monkeypatch, as_proto, passed_on
+):
+    own, other = external_model("own", 1), external_model("other", 2)
+    monkeypatch.chdir(own.parent)
+    model = onnx.load("model.onnx", load_external_data=False) if as_proto else "model.onnx"
+    planned = onnx_memopt.plan(model)
+    monkeypatch.chdir(other.parent)
+    passed_on(planned).save(tmp_path / "planned.onnx")
+    assert weight_of(tmp_path / "planned.onnx") == 1
+
+
+def test_a_proto_has_the_weights_that_onnx_would_load(external_model):
+    path = external_model("own", 3)
+    planned = onnx_memopt.plan(path)
+    assert weight_of(planned.to_proto()) == 3
+    assert onnx_memopt.verify(planned.to_proto()) == planned
+    assert planned.to_proto(load_external_data=False).SerializeToString() == planned.to_bytes()
+    path.with_name("model.data").unlink()
+    with pytest.warns(onnx_memopt.PlanWarning, match="not loaded"):
+        assert planned.to_proto().SerializeToString() == planned.to_bytes()
 
 
 def test_shrinks_as_the_command_does(models, memopt, plan_of):

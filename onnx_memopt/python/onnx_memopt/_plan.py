@@ -111,8 +111,8 @@ class Plan:
 
     def __repr__(self) -> str:
         return (
-            f"<{type(self).__name__}: {len(self.tensors)} tensors in {self.arena_bytes} bytes, "
-            f"lower bound {self.lower_bound}, {len(self.unplanned)} unplanned>"
+            f"<{type(self).__name__}: arena {self.arena_bytes} bytes, lower bound "
+            f"{self.lower_bound}, {len(self.tensors)} planned, {len(self.unplanned)} unplanned>"
         )
 
     def _repr_html_(self) -> str:

@@ -7,7 +7,6 @@ import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _onnxruntime
@@ -15,9 +14,10 @@ from ._options import PlanOptions, as_flags
 from ._plan import Plan
 
 if TYPE_CHECKING:
-    from typing import TypeAlias, Unpack
+    from typing import TypeAlias
 
     import onnx
+    from typing_extensions import Unpack
 
     FilePath = str | os.PathLike[str]
     Model: TypeAlias = "FilePath | bytes | onnx.ModelProto | PlannedModel"
@@ -36,8 +36,7 @@ def _source(model: Model) -> tuple[bytes, bytes | None]:
     if isinstance(model, PlannedModel):
         return os.fsencode(model._compiled.path()), model.to_bytes()
     if isinstance(model, str | os.PathLike):
-        # Absolute, so that its external data is still found after a change of folder.
-        return os.fsencode(Path(model).absolute()), None
+        return os.fsencode(model), None
     if isinstance(model, bytes | bytearray | memoryview):
         return b"ModelProto", bytes(model)
     if type(model).__name__ != "ModelProto":
@@ -62,12 +61,21 @@ class PlannedModel(Plan):
         _warn(self._compiled.save(os.fsencode(path)), 1)
 
     def to_bytes(self) -> bytes:
+        """The model's file, which only names its external data."""
         return self._compiled.serialize()
 
-    def to_proto(self) -> onnx.ModelProto:
+    def to_proto(self, load_external_data: bool = True) -> onnx.ModelProto:
+        """As `onnx.load` gives it. One that came as a ModelProto has the weights that that had."""
         import onnx
 
-        return onnx.load_model_from_string(self.to_bytes())
+        model = onnx.load_model_from_string(self.to_bytes())
+        path = self._compiled.path()
+        if load_external_data and path.is_file():
+            try:
+                onnx.load_external_data_for_model(model, str(path.parent))
+            except onnx.checker.ValidationError as error:
+                _warn([f"the external data is not loaded: {error}"], 1)
+        return model
 
     def to_html(self) -> str:
         """The page that `onnx-memopt report` writes."""
@@ -77,7 +85,7 @@ class PlannedModel(Plan):
         return self._compiled.summary_text().rstrip("\n")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return verify, (self.to_bytes(),)
+        return _reopen, _source(self)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's style and scripts apart from the notebook's.
@@ -85,6 +93,10 @@ class PlannedModel(Plan):
             '<iframe sandbox="allow-scripts" style="width: 100%; height: 640px; border: 0" '
             f'title="Memory plan" srcdoc="{html.escape(self.to_html())}"></iframe>'
         )
+
+
+def _reopen(path: bytes, model: bytes) -> PlannedModel:
+    return PlannedModel(_core.verify((path, model)))
 
 
 def _finish(compiled: _core.PlannedModel, output: FilePath | None) -> PlannedModel:

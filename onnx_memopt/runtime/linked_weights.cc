@@ -1,0 +1,35 @@
+#include "onnx_memopt/runtime/linked_weights.h"
+
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "onnx_memopt/io/external_data.h"
+
+namespace onnx_memopt::runtime {
+
+namespace fs = std::filesystem;
+
+fs::path FollowLinkedWeights(const Model& model, onnx::ModelProto& part) {
+  const fs::path file = model.folder() / model.path().filename();
+  std::error_code absent;
+  if (!fs::is_symlink(file, absent)) return model.folder();
+  fs::path blobs = fs::canonical(file, absent).parent_path();
+  std::vector<std::pair<onnx::TensorProto*, fs::path>> linked;
+  ForEachTensor(part, [&](onnx::TensorProto& tensor) {
+    const std::optional<ExternalData> data = ExternalDataOf(tensor);
+    // One that has no file is lent to the session from memory.
+    const fs::path real = data ? fs::canonical(model.folder() / data->location, absent) : "";
+    if (!real.empty()) linked.emplace_back(&tensor, real.lexically_relative(blobs));
+  });
+  const auto lies_elsewhere = [](const auto& entry) {
+    return entry.second.empty() || *entry.second.begin() == "..";
+  };
+  if (std::ranges::any_of(linked, lies_elsewhere)) return model.folder();
+  for (const auto& [tensor, location] : linked) SetLocation(*tensor, location.string());
+  return blobs;
+}
+
+}  // namespace onnx_memopt::runtime
