@@ -9,7 +9,7 @@
 #include <random>
 #include <set>
 
-#include "onnx_memopt/pack/first_fit.h"
+#include "onnx_memopt/passes/colouring.h"
 
 namespace onnx_memopt {
 namespace {
@@ -38,21 +38,18 @@ void Sweep(Footprints groups, Storages& storages, Release release, Take take) {
   }
 }
 
-// With every size 1, the lowest free offset is the lowest free colour.
 Storages Colour(Footprints groups, const std::vector<int64_t>& weights) {
-  pack::Problem problem;
-  problem.buffers.reserve(groups.size());
-  for (const Footprint& group : groups)
-    problem.buffers.push_back({group.life.begin, group.life.end, 1});
   std::vector<int32_t> order(groups.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](int32_t group) { return weights[group]; });
-  Storages storages;
-  for (const int64_t colour : pack::PlaceInOrder(problem, order)) {
+  std::vector<StepRange> lives(groups.size());
+  std::ranges::transform(order, lives.begin(), [&](int32_t group) { return groups[group].life; });
+  const std::vector<int32_t> colours = ColourInOrder(lives);
+  Storages storages{.of_group = std::vector<int32_t>(groups.size())};
+  for (size_t turn = 0; turn < order.size(); ++turn) {
+    const int32_t colour = storages.of_group[order[turn]] = colours[turn];
     if (colour >= std::ssize(storages.sizes)) storages.sizes.resize(colour + 1);
-    storages.sizes[colour] =
-        std::max(storages.sizes[colour], groups[storages.of_group.size()].bytes);
-    storages.of_group.push_back(static_cast<int32_t>(colour));
+    storages.sizes[colour] = std::max(storages.sizes[colour], groups[order[turn]].bytes);
   }
   return storages;
 }

@@ -1,6 +1,7 @@
 #include "onnx_memopt/plan/assemble.h"
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <iterator>
 #include <set>
 
@@ -97,7 +98,7 @@ class Assembler {
   }
 
   void AddRequirements() {
-    std::set<std::string_view> inplace_ops;
+    boost::unordered_flat_set<std::string_view> inplace_ops;
     std::vector<int> idle_in(model_[kMainScope].nodes.size());
     for (const Layout* layout : {&arena_, &storages_}) {
       plan_.required.Add(layout->aliases.kinds);
@@ -108,6 +109,7 @@ class Assembler {
       }
     }
     plan_.inplace_ops.assign(inplace_ops.begin(), inplace_ops.end());
+    std::ranges::sort(plan_.inplace_ops);
   }
 
   void AddOptions(const DataflowOptions& options) {

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "onnx_memopt/base/budget.h"
+#include "onnx_memopt/pack/first_fit.h"
 #include "onnx_memopt/passes/order.h"
 #include "onnx_memopt/plan/alias_search.h"
 
@@ -127,18 +128,23 @@ class BestSearch {
 
   // Adds the other strategies' layouts that could beat `best`, and returns their least storages.
   int64_t AddOtherStrategies(Layout& best) {
-    int64_t limit = StorageBytes(best);
-    const auto add = [&](Strategy strategy) {
-      const Layout& added = layouts_.emplace_back(LayOutBaseline(basis_, strategy));
-      limit = std::min(limit, added.storages->Total());
-    };
     // The first layout has MXNet's aliases, so its storages are at most what `shared` gets.
-    limit = std::min(limit, StorageBytes(layouts_.front()));
-    if (MayGainWithoutAliases(best, limit)) {
-      add(Strategy::kWic);
-      add(Strategy::kPool);
-    }
-    return limit;
+    const int64_t limit = std::min(StorageBytes(best), StorageBytes(layouts_.front()));
+    if (!MayGainWithoutAliases(best, limit)) return limit;
+    // `wic` and `pool` have no aliases, so one layout holds the better parts of both.
+    Layout& plain = layouts_.emplace_back(
+        basis_.Evaluate(basis_.given_order, basis_.Everywhere(Sharing::kNone)));
+    const Footprints groups = plain.interference.groups;
+    plain.storages = ColourLargestFirst(groups);
+    if (Storages pooled = PoolByShape(groups); pooled.Total() < plain.storages->Total())
+      plain.storages = std::move(pooled);
+    if (plain.peak <= best.arena || best.liveness != plain.liveness) PackAsWic(plain);
+    plain.OfferStoragesEndToEnd();
+    return std::min(limit, plain.storages->Total());
+  }
+
+  static void PackAsWic(Layout& layout) {
+    layout.Offer(pack::PlaceLargestFirst(layout.interference.arena));
   }
 
   bool MayGainWithoutAliases(const Layout& best, int64_t storage_limit) const {
@@ -182,6 +188,7 @@ class BestSearch {
     }
     best = &*std::ranges::min_element(layouts_, {},
                                       [&](Layout& layout) { return StorageBytes(layout); });
+    PackAsWic(*best);
     return best;
   }
 

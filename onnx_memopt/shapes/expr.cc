@@ -176,9 +176,7 @@ std::string Expr::ToString() const {
   return number_ == 0 ? text : Format("{}{:+}", text, number_);
 }
 
-bool operator==(const Expr& a, const Expr& b) {
-  return a.number_ == b.number_ && (a.terms_ == b.terms_ || Compare(a, b) == 0);
-}
+bool Expr::HasTermsOf(const Expr& other) const { return Compare(*this, other) == 0; }
 
 Expr operator+(const Expr& a, const Expr& b) {
   const int64_t constant = CheckedAdd(a.number_, b.number_);

@@ -36,7 +36,7 @@ class Expr {
   // Only if IsNumber().
   int64_t Number() const { return number_; }
   // Proven for every value of the symbols; nothing if unbounded.
-  std::optional<int64_t> UpperBound() const;
+  std::optional<int64_t> UpperBound() const { return IsNumber() ? number_ : BoundOfTerms(); }
   Interval Range() const;
   // The ids of its symbols, in order, without repeats.
   std::vector<int64_t> Symbols() const;
@@ -48,13 +48,18 @@ class Expr {
   std::string ToString() const;
 
   // True only if proven for every value of the symbols; so `a != b` means "not proven equal".
-  friend bool operator==(const Expr& a, const Expr& b);
+  friend bool operator==(const Expr& a, const Expr& b) {
+    return a.number_ == b.number_ && (a.terms_ == b.terms_ || a.HasTermsOf(b));
+  }
   friend Expr operator+(const Expr& a, const Expr& b);
   friend Expr operator-(const Expr& a, const Expr& b);
   friend Expr operator*(const Expr& a, const Expr& b);
 
  private:
   friend struct Polynomial;
+
+  std::optional<int64_t> BoundOfTerms() const;
+  bool HasTermsOf(const Expr& other) const;
 
   int64_t number_;
   std::shared_ptr<const Terms> terms_;

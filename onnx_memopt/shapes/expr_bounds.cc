@@ -125,8 +125,7 @@ Interval Expr::Range() const {
           std::min(rough.high, HighestDifference(*this, 0))};
 }
 
-std::optional<int64_t> Expr::UpperBound() const {
-  if (IsNumber()) return number_;
+std::optional<int64_t> Expr::BoundOfTerms() const {
   const int64_t high = std::min(terms_->range.high, HighestDifference(*this, 0));
   return high == kNoHigh ? std::nullopt : std::optional(high);
 }

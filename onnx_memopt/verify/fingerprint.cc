@@ -6,8 +6,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <cstring>
-#include <set>
 #include <utility>
 
 #include "onnx_memopt/base/fail.h"
@@ -31,6 +31,7 @@ class Record {
   }
   template <typename Numbers>
   void AddAll(const Numbers& numbers) {
+    if (numbers.empty()) return Add("");
     Add({reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof *numbers.data()});
   }
   uint64_t Finish() { return XXH3_64bits(bytes_.data(), std::exchange(size_, 0)); }
@@ -123,8 +124,8 @@ class Hasher {
       record_.Add(attribute.i());
       record_.AddAll(std::array{attribute.f()});
       record_.Add(attribute.s());
-      record_.AddAll(node.Ints(attribute.name()));
-      record_.AddAll(node.Floats(attribute.name()));
+      record_.AddAll(attribute.ints());
+      record_.AddAll(attribute.floats());
       for (const std::string& text : attribute.strings()) record_.Add(text);
       if (attribute.has_tp()) AddType(&attribute.tp());
       if (attribute.has_t()) AddTensorAttribute(attribute.t());
@@ -155,7 +156,7 @@ class Hasher {
   }
 
   const Model& model_;
-  std::set<std::string_view> shape_constants_;
+  boost::unordered_flat_set<std::string_view> shape_constants_;
   Record record_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_set.hpp>
+#include <cstring>
 #include <vector>
 
 #include "onnx_memopt/shapes/dims.h"
@@ -13,9 +14,11 @@ namespace {
 using Names = boost::unordered_flat_set<std::string_view>;
 
 // Each literal's length is part of its type, so a comparison compiles to a few instructions.
-template <typename... Literals>
-bool IsAnyOf(const Node& node, const Literals&... op_types) {
-  return (node.Is(op_types) || ...);
+template <size_t... Sizes>
+bool IsAnyOf(const Node& node, const char (&... op_types)[Sizes]) {
+  const std::string_view type = node.op_type;
+  return node.domain.empty() &&
+         ((type.size() == Sizes - 1 && std::memcmp(type.data(), op_types, Sizes - 1) == 0) || ...);
 }
 
 // From the input in `slot`, or else from the attribute that older opsets used.

@@ -1,6 +1,7 @@
 #include "onnx_memopt/verify/replay.h"
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <map>
 #include <ranges>
 #include <set>
@@ -12,30 +13,31 @@
 namespace onnx_memopt::verify {
 namespace {
 
-// The place of each input in a Concat's output, if they lie end to end.
-std::vector<ByteRange> ConcatParts(const Node& node, const Shapes& shapes,
-                                   const Addresses& addresses, const ProvenParts* proven) {
-  if (proven != nullptr) {
-    const auto found = proven->of_concats.find(node.Output(0));
-    return found != proven->of_concats.end() ? found->second : std::vector<ByteRange>();
+PartsOfConcats FindConcatParts(const Model& model, const Shapes& shapes,
+                               const Addresses& addresses) {
+  PartsOfConcats concats;
+  for (const Node& node : model.nodes()) {
+    const ValueId output = node.Output(0);
+    if (!output || !addresses[output] || !JoinsEndToEnd(node, shapes, 0)) continue;
+    std::vector<ByteRange>& parts = concats[output];
+    int64_t at = addresses[output]->begin;
+    for (const ValueId input : node.inputs) parts.push_back({at, at += *shapes[input].bytes});
   }
-  if (!JoinsEndToEnd(node, shapes, 0) || !addresses[node.Output(0)]) return {};
-  std::vector<ByteRange> parts;
-  int64_t at = addresses[node.Output(0)]->begin;
-  for (const ValueId input : node.inputs) parts.push_back({at, at += *shapes[input].bytes});
-  return parts;
+  return concats;
 }
 
-std::vector<int64_t> Boundaries(const Model& model, const Shapes& shapes,
-                                const Addresses& addresses, const ProvenParts* proven) {
+std::vector<int64_t> Boundaries(const Addresses& addresses, const PartsOfConcats& concats) {
   std::vector<int64_t> boundaries;
   boundaries.reserve(2 * addresses.size());
+  std::optional<ByteRange> previous;
   for (const auto& range : addresses) {
-    if (range) boundaries.insert(boundaries.end(), {range->begin, range->end});
+    if (!range || range == previous) continue;
+    boundaries.push_back(range->begin);
+    boundaries.push_back(range->end);
+    previous = range;
   }
-  for (const Node& node : model.nodes()) {
-    for (const ByteRange part : ConcatParts(node, shapes, addresses, proven))
-      boundaries.push_back(part.end);
+  for (const auto& [output, parts] : concats) {
+    for (const ByteRange part : parts) boundaries.push_back(part.end);
   }
   return boundaries;
 }
@@ -76,7 +78,9 @@ class Player {
         facts_(facts),
         addresses_(addresses),
         proven_(proven),
-        log_(Boundaries(model, shapes, addresses, proven)),
+        concats_(proven != nullptr ? proven->of_concats
+                                   : FindConcatParts(model, shapes, addresses)),
+        log_(Boundaries(addresses, concats_)),
         needs_(addresses.size()),
         made_at_(addresses.size()),
         inplace_ops_(plan.inplace_ops.begin(), plan.inplace_ops.end()),
@@ -286,11 +290,12 @@ class Player {
       Fail<CheckFailed>("{} is marked as a view, but {} does not leave its bytes there",
                         Quoted(model_[output].name), model_.Describe(current_));
     }
-    const std::vector<ByteRange> parts = ConcatParts(node, shapes_, addresses_, proven_);
-    if (slot > 0 || !plan_.required.Has(Reuse::kConcat) || parts.empty() ||
+    const auto concat = node.Is("Concat") ? concats_.find(output) : concats_.end();
+    if (concat == concats_.end() || concat->second.empty() || !plan_.required.Has(Reuse::kConcat) ||
         !facts_.MayPlaceOperands(node)) {
       return Write(output, RangeOf(output));
     }
+    const std::vector<ByteRange>& parts = concat->second;
     for (size_t i = 0; i < parts.size(); ++i) {
       const ValueId input = node.inputs[i];
       if (!IsPlanned(input) || RangeOf(input).begin != parts[i].begin) Write(output, parts[i]);
@@ -338,12 +343,13 @@ class Player {
   const TargetFacts& facts_;
   const Addresses& addresses_;
   const ProvenParts* proven_;
+  PartsOfConcats concats_;
   WriteLog log_;
   IdVector<ValueId, Need> needs_;
   int32_t moment_ = 0;
   std::vector<ValueId> writers_;
   IdVector<ValueId, int32_t> made_at_;
-  std::set<std::string_view> inplace_ops_;
+  boost::unordered_flat_set<std::string_view> inplace_ops_;
   std::vector<bool> skipped_;
   std::map<ValueId, Total> totals_;
   std::vector<ValueId> inner_reads_;

@@ -15,10 +15,13 @@ namespace onnx_memopt::verify {
 // Of the model's values, and after them of the plan's scratch.
 using Addresses = IdVector<ValueId, std::optional<ByteRange>>;
 
+// By output: the place of each input, where they lie end to end.
+using PartsOfConcats = std::map<ValueId, std::vector<ByteRange>>;
+
 // For addresses that keep only the order of the real ones: what was proven of those.
 struct ProvenParts {
   std::set<ValueId> windows;  // Each lies where its node's first input already holds its bytes.
-  std::map<ValueId, std::vector<ByteRange>> of_concats;  // By output: the place of each input.
+  PartsOfConcats of_concats;
 };
 
 // The first and last moment at which the replay needed a value's bytes.

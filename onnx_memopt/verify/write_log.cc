@@ -42,12 +42,13 @@ int32_t WriteLog::LastWrite(ByteRange range) const {
   const size_t first = Leaf(range.begin);
   const size_t end = Leaf(range.end);
   int32_t last = 0;
-  for (size_t left = first, right = end; left < right; left /= 2, right /= 2) {
-    if (left % 2 == 1) last = std::max(last, cells_[left++].part);
-    if (right % 2 == 1) last = std::max(last, cells_[--right].part);
+  // Products, since a branch here could not be predicted.
+  for (size_t left = first, right = end; left < right; left = (left + 1) / 2, right /= 2) {
+    last = std::max(last, cells_[left].part * static_cast<int32_t>(left % 2));
+    last = std::max(last, cells_[right - 1].part * static_cast<int32_t>(right % 2));
   }
   for (size_t left = first, right = end - 1; left > 0; left /= 2, right /= 2) {
-    last = std::max({last, cells_[left].whole, cells_[right].whole});
+    last = std::max(last, std::max(cells_[left].whole, cells_[right].whole));
   }
   return last;
 }

@@ -1,7 +1,7 @@
 #include "onnx_memopt/shapes/rules/rules.h"
 
 #include <array>
-#include <unordered_map>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 namespace onnx_memopt {
 namespace {
@@ -22,7 +22,7 @@ constexpr auto kDomains = std::to_array<Domain>({{kMicrosoftDomain, "ms."},
                                                  {"", ""}});
 
 using RulesByDomain =
-    std::array<std::unordered_map<std::string_view, const Rule*>, kDomains.size()>;
+    std::array<boost::unordered_flat_map<std::string_view, const Rule*>, kDomains.size()>;
 
 void Add(const Rule& rule, RulesByDomain& rules) {
   for (size_t begin = 0; begin < rule.operators.size();) {
