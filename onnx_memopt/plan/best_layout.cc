@@ -140,7 +140,8 @@ class BestSearch {
       plain.storages = std::move(pooled);
     if (plain.peak <= best.arena || best.liveness != plain.liveness) PackAsWic(plain);
     plain.OfferStoragesEndToEnd();
-    return std::min(limit, plain.storages->Total());
+    // Not `limit`: a smaller arena is worth more than the storages of `best`.
+    return std::min(StorageBytes(layouts_.front()), plain.storages->Total());
   }
 
   static void PackAsWic(Layout& layout) {

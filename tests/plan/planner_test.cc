@@ -56,6 +56,22 @@ TEST(AliasChoice, CopiesAnOperandRatherThanBarAnInPlaceNode) {
                        .arena_bytes);
 }
 
+// With aliases its storages are 256 bytes, but a quick packing's arena is 224.
+TEST(AliasChoice, KeepsNoArenaAboveWicsForTheSakeOfStorages) {
+  constexpr std::string_view kModel = R"(
+    g (float[1,4] x) => (float[1,16] y, float[1,4] z, float[1,8] joined)
+      <int64[2] s1 = {4, 8}, int64[2] s2 = {4, 32}, int64[2] s3 = {8, 4}, int64[2] s4 = {4, 16},
+       int64[2] s5 = {16, 16}> {
+    a = Neg(x)  b = Neg(a)
+    w1 = ConstantOfShape(s1)  c = MatMul(b, w1)
+    w2 = ConstantOfShape(s2)  wide = MatMul(a, w2)
+    w3 = ConstantOfShape(s3)  d = MatMul(c, w3)  e = Neg(a)
+    w4 = ConstantOfShape(s4)  f = MatMul(d, w4)
+    same = Identity(x)  z = Neg(d)  joined = Concat <axis = 1> (e, b)
+    w5 = ConstantOfShape(s5)  y = MatMul(f, w5) })";
+  EXPECT_EQ(Planned(kModel, {.alignment = 16, .effort = 0}).plan().arena_bytes, 208);
+}
+
 TEST(Options, KeepAndExternalIo) {
   constexpr std::string_view kText =
       "g (float[16] x) => (float[16] y) { a = Exp(x) b = Neg(a) y = Abs(b) }";
