@@ -155,7 +155,7 @@ class HeaderWriter {
     AddTensor({.bytes = BytesOf(header.type, header.Elements()),
                .storage = -1,
                .element_type = proto.data_type(),
-               .shape = header.dims},
+               .shape = header.Shape()},
               Place::kConstant, ValueId(), data);
     return static_cast<int64_t>(tensors_.size()) - 1;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,11 +13,12 @@ namespace onnx_memopt {
 
 struct ConstantHeader {
   ElementType type = ElementType::kUndefined;
-  std::vector<int64_t> dims;
+  boost::container::small_vector<int64_t, 4> dims;
   bool external = false;
 
   // Throws Error on a negative dimension, and Overflow.
   int64_t Elements() const;
+  std::vector<int64_t> Shape() const { return {dims.begin(), dims.end()}; }
 };
 
 // Whether the file stores the value: an initializer, or a Constant node's output.

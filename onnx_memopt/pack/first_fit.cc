@@ -93,7 +93,7 @@ std::vector<int64_t> PlaceItems(const Problem& problem, const Translation& trans
 }  // namespace
 
 Packing FirstFit(const Instance& instance, std::span<const int32_t> order,
-                 std::optional<int64_t> to_beat, int64_t& steps) {
+                 std::optional<int64_t> to_beat, int64_t& steps, int64_t ceiling) {
   FreeSpace space(instance.sections);
   Packing packing{std::vector<int64_t>(instance.items.size()), 0};
   const auto place = [&](size_t index, int64_t from) {
@@ -120,8 +120,9 @@ Packing FirstFit(const Instance& instance, std::span<const int32_t> order,
     if (item.fixed()) continue;
     const int64_t allowed = kStepsOfGrace + kSlowStepsPerItem * static_cast<int64_t>(turn);
     const bool slow = to_beat && space.steps() > allowed;
-    if (slow && to_beat != kNeverGiveUp &&
-        (packing.height >= *to_beat || space.steps() > kHopelesslySlow * allowed)) {
+    const bool hopeless = slow && to_beat != kNeverGiveUp &&
+                          (packing.height >= *to_beat || space.steps() > kHopelesslySlow * allowed);
+    if (hopeless || packing.height >= ceiling) {
       packing = {};
       break;
     }
@@ -144,6 +145,16 @@ std::vector<int32_t> LargestFirst(const Instance& instance) {
 std::vector<int64_t> PlaceLargestFirst(const Problem& problem) {
   const Translation translation = Translate(problem);
   return PlaceItems(problem, translation, LargestFirst(translation.instance));
+}
+
+std::optional<std::vector<int64_t>> PlaceLargestFirstBelow(const Problem& problem,
+                                                           int64_t ceiling) {
+  const Translation translation = Translate(problem);
+  int64_t steps = 0;
+  const Packing packing = FirstFit(translation.instance, LargestFirst(translation.instance),
+                                   std::nullopt, steps, ceiling);
+  if (!packing.found() || packing.height >= ceiling) return std::nullopt;
+  return BufferOffsets(problem, translation, packing);
 }
 
 std::vector<int64_t> PlaceInOrder(const Problem& problem, std::span<const int32_t> order) {

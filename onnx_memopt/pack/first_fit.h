@@ -15,7 +15,11 @@ namespace onnx_memopt::pack {
 // height. Fixed buffers go first, and the capacity is not looked at. Returns an offset a buffer.
 std::vector<int64_t> PlaceLargestFirst(const Problem& problem);
 
-// The same in `order`, which names each buffer once. A group goes with its first member there.
+// The same, or nothing if that would reach `ceiling`.
+std::optional<std::vector<int64_t>> PlaceLargestFirstBelow(const Problem& problem, int64_t ceiling);
+
+// As PlaceLargestFirst in `order`, which names each buffer once. A group goes with its first member
+// there.
 std::vector<int64_t> PlaceInOrder(const Problem& problem, std::span<const int32_t> order);
 
 // Items by falling height, ties by index.
@@ -29,7 +33,8 @@ inline constexpr int64_t kNeverGiveUp = kMaxHeight + 1;
 //
 // Some orders leave so many small gaps that each piece has thousands to pass over. Given a height
 // `to_beat`, a fit that has become slow passes some gaps by, and finds nothing if that ends badly.
+// Any fit finds nothing as soon as it reaches `ceiling`.
 Packing FirstFit(const Instance& instance, std::span<const int32_t> order,
-                 std::optional<int64_t> to_beat, int64_t& steps);
+                 std::optional<int64_t> to_beat, int64_t& steps, int64_t ceiling = INT64_MAX);
 
 }  // namespace onnx_memopt::pack

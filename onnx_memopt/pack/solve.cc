@@ -64,7 +64,9 @@ class Solver {
     Merge({skyline.Pack(FirstUrgency(instance_, loads_), standing_.goal, pass_steps_)});
     if (standing_.best.height <= standing_.goal) return std::move(standing_);
     const int64_t to_beat = standing_.best.found() ? kGiveUpWhenSlow : kNeverGiveUp;
-    Merge({FirstFit(instance_, LargestFirst(instance_), to_beat, pass_steps_)});
+    // A search needs to know what a whole pass costs.
+    const int64_t ceiling = budget > 0 ? INT64_MAX : standing_.best.height;
+    Merge({FirstFit(instance_, LargestFirst(instance_), to_beat, pass_steps_, ceiling)});
     if (!standing_.best.found()) throw Overflow();
     if (budget <= 0 || Settled({})) return std::move(standing_);
 

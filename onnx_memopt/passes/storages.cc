@@ -4,6 +4,7 @@
 #include <bit>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <functional>
+#include <memory_resource>
 #include <numeric>
 #include <queue>
 #include <random>
@@ -121,7 +122,8 @@ Storages PoolByShape(Footprints groups) {
 }
 
 Storages MatchFreeBlocks(Footprints groups) {
-  std::set<std::pair<int64_t, int32_t>> free;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::set<std::pair<int64_t, int32_t>> free(&memory);
   Storages storages;
   Sweep(
       groups, storages,

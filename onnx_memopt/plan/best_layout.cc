@@ -138,14 +138,17 @@ class BestSearch {
     plain.storages = ColourLargestFirst(groups);
     if (Storages pooled = PoolByShape(groups); pooled.Total() < plain.storages->Total())
       plain.storages = std::move(pooled);
-    if (plain.peak <= best.arena || best.liveness != plain.liveness) PackAsWic(plain);
+    // A `best` in another order may yet have to give way.
+    PackAsWic(plain, best.liveness == plain.liveness ? *best.arena + 1 : kNoLimit);
     plain.OfferStoragesEndToEnd();
     // Not `limit`: a smaller arena is worth more than the storages of `best`.
     return std::min(StorageBytes(layouts_.front()), plain.storages->Total());
   }
 
-  static void PackAsWic(Layout& layout) {
-    layout.Offer(pack::PlaceLargestFirst(layout.interference.arena));
+  static void PackAsWic(Layout& layout, int64_t ceiling) {
+    if (layout.peak >= ceiling) return;
+    if (const auto offsets = pack::PlaceLargestFirstBelow(layout.interference.arena, ceiling))
+      layout.Offer(*offsets);
   }
 
   bool MayGainWithoutAliases(const Layout& best, int64_t storage_limit) const {
@@ -189,7 +192,7 @@ class BestSearch {
     }
     best = &*std::ranges::min_element(layouts_, {},
                                       [&](Layout& layout) { return StorageBytes(layout); });
-    PackAsWic(*best);
+    PackAsWic(*best, kNoLimit);
     return best;
   }
 

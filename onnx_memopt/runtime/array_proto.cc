@@ -12,35 +12,38 @@
 namespace onnx_memopt::runtime {
 namespace {
 
-Array WithBytes(ConstantHeader header, std::optional<std::string> bytes, std::string_view name) {
+Array WithBytes(const ConstantHeader& header, std::optional<std::string> bytes,
+                std::string_view name) {
   if (!bytes) Fail("the data of {} is absent, or of a type unknown here", Quoted(name));
-  return {header.type, std::move(header.dims), std::move(*bytes)};
+  return {header.type, header.Shape(), std::move(*bytes)};
 }
 
 }  // namespace
 
 Array ArrayOf(const Model& model, const onnx::TensorProto& tensor) {
-  ConstantHeader header = HeaderOf(tensor);
+  const ConstantHeader header = HeaderOf(tensor);
   if (header.type != ElementType::kString) {
-    return WithBytes(std::move(header), ReadConstant(model, tensor), tensor.name());
+    return WithBytes(header, ReadConstant(model, tensor), tensor.name());
   }
   if (header.Elements() != tensor.string_data_size()) {
     Fail("{} is corrupt: its strings do not fit its dims", Quoted(tensor.name()));
   }
-  return {header.type, header.dims, "", {tensor.string_data().begin(), tensor.string_data().end()}};
+  return {
+      header.type, header.Shape(), "", {tensor.string_data().begin(), tensor.string_data().end()}};
 }
 
 Array ArrayOfWeight(const Model& model, ValueId weight) {
   const Value& value = model[weight];
-  ConstantHeader header = HeaderOf(model, weight);
+  const ConstantHeader header = HeaderOf(model, weight);
   if (header.type != ElementType::kString || value.sparse != nullptr) {
-    return WithBytes(std::move(header), ReadConstant(model, weight), value.name);
+    return WithBytes(header, ReadConstant(model, weight), value.name);
   }
   if (value.dense != nullptr) return ArrayOf(model, *value.dense);
   const onnx::AttributeProto& attribute = model[value.producer].proto->attribute(0);
   if (attribute.has_t()) return ArrayOf(model, attribute.t());
   if (header.dims.empty()) return {header.type, {}, "", {std::string(attribute.s())}};
-  return {header.type, header.dims, "", {attribute.strings().begin(), attribute.strings().end()}};
+  return {
+      header.type, header.Shape(), "", {attribute.strings().begin(), attribute.strings().end()}};
 }
 
 void RequireWeights(const Model& model) {

@@ -230,7 +230,7 @@ std::shared_ptr<const Session> Kernels::Make(const KernelCall& call,
     const ConstantHeader header = HeaderOf(model_, value);
     options.initializers.emplace_back(
         name, std::ssize(raw) == BytesOf(header.type, header.Elements())
-                  ? ValueRef::At(std::as_bytes(std::span(raw)).data(), header.type, header.dims)
+                  ? ValueRef::At(std::as_bytes(std::span(raw)).data(), header.type, header.Shape())
                   : ValueRef::Of(ArrayOfWeight(model_, value)));
   }
   std::shared_ptr<const Session> session = Open(builder.proto(), serialized, std::move(options));

@@ -164,24 +164,24 @@ void VerifyPlan(const Model& model, const Shapes& shapes, const Plan& plan) {
   if (plan.ranges && (!plan.scratch.empty() || !plan.memories.empty()))
     Fail<CheckFailed>("scratch and several memories cannot be proven for a range of shapes");
   if (plan.ranges) return verify::ProveRanges(model, plan);
-  verify::Addresses addresses(model.values().size() + plan.scratch.size());
-  for (const bool in_arena : {true, false}) {
-    for (const ValueId value : model.values().ids()) {
-      const PlannedTensor* tensor = index[value];
-      if (tensor == nullptr) continue;
-      const int64_t start =
-          in_arena ? tensor->offset : storage_starts[tensor->storage] + tensor->storage_offset;
-      addresses[value] = {start, start + tensor->bytes};
-    }
-    for (size_t i = 0; i < plan.scratch.size(); ++i) {
-      const PlannedScratch& scratch = plan.scratch[i];
-      const int64_t start = in_arena ? scratch.offset : storage_starts[scratch.storage];
-      addresses[ValueId(model.values().size() + i)] = {start, start + scratch.bytes};
-    }
+  verify::Addresses in_arena(model.values().size() + plan.scratch.size());
+  verify::Addresses in_storages(in_arena.size());
+  const auto place = [&](ValueId value, const auto& entry, int64_t storage_offset) {
+    const int64_t start = storage_starts[entry.storage] + storage_offset;
+    in_arena[value] = {entry.offset, entry.offset + entry.bytes};
+    in_storages[value] = {start, start + entry.bytes};
+  };
+  for (const ValueId value : model.values().ids()) {
+    if (const PlannedTensor* tensor = index[value]) place(value, *tensor, tensor->storage_offset);
+  }
+  for (size_t i = 0; i < plan.scratch.size(); ++i)
+    place(ValueId(model.values().size() + i), plan.scratch[i], 0);
+  for (const auto& [name, addresses] :
+       {std::pair("arena", &in_arena), {"storages", &in_storages}}) {
     try {
-      verify::Replay(model, shapes, plan, index, facts, addresses);
+      verify::Replay(model, shapes, plan, index, facts, *addresses);
     } catch (const CheckFailed& fault) {
-      Fail<CheckFailed>("in the {} layout, {}", in_arena ? "arena" : "storages", fault.what());
+      Fail<CheckFailed>("in the {} layout, {}", name, fault.what());
     }
   }
 }

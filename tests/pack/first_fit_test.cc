@@ -36,6 +36,13 @@ TEST(FirstFit, ReusesTheBytesOfADeadBuffer) {
   EXPECT_EQ(PlaceInOrder(problem, std::vector{1, 0, 2}), (Offsets{4, 0, 4}));
 }
 
+TEST(FirstFit, FindsNothingThatReachesItsCeiling) {
+  const Problem problem{{{0, 2, 8}, {1, 3, 4}, {2, 4, 8}}};
+  EXPECT_EQ(PlaceLargestFirstBelow(problem, 13), (Offsets{0, 8, 0}));
+  EXPECT_EQ(PlaceLargestFirstBelow(problem, 12), std::nullopt);
+  EXPECT_EQ(PlaceLargestFirstBelow(problem, 8), std::nullopt);
+}
+
 TEST(FirstFit, RefusesAnOrderThatLeavesOutABuffer) {
   EXPECT_THROW(PlaceInOrder({{{0, 2, 8}, {1, 3, 4}}}, std::vector{1, 1}), Error);
 }
