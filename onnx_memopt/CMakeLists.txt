@@ -34,5 +34,12 @@ set_source_files_properties(cli/command.cc PROPERTIES
   COMPILE_OPTIONS -O1 COMPILE_DEFINITIONS ONNX_MEMOPT_VERSION="${PROJECT_VERSION}")
 memopt_module(api DEPENDS cli)
 
+# Planning's time is spent in these. The others would only take longer to build.
+if(NOT ONNX_MEMOPT_SANITIZE)
+  foreach(name io shapes graph passes pack plan verify format)
+    target_compile_options(memopt_${name} PRIVATE "$<$<CONFIG:Release>:-O3;-fno-plt>")
+  endforeach()
+endif()
+
 add_executable(onnx-memopt main.cc)
 target_link_libraries(onnx-memopt PRIVATE memopt_cli)
