@@ -15,7 +15,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar
@@ -32,19 +32,28 @@ LEAST_SPEEDUP = 5
 # onnxsim aligns nothing, so no planner does here.
 ALIGNMENT = 1
 WEIGHT_BYTES = 1024
+TURNS = 7
+SLOW_SECONDS = 1
 TOO_SLOW = "too slow"
 
 T = TypeVar("T")
 
 
 @dataclass
+class Times:
+    theirs: float = math.inf
+    quick: float = math.inf
+    default: float = math.inf
+
+
+@dataclass
 class Result:
     arena: int
-    seconds: float
-    unplanned: int = 0
+    seconds: Times
+    unplanned: int
     # What the setting needs before the planner's own call: inference, folding, building its graph.
-    preparing_seconds: float = 0
-    folded: bool = False
+    preparing_seconds: float
+    folded: bool
     # Ours for the graph that folding left, which is no longer the same model.
     our_arena_there: float = math.inf
 
@@ -53,16 +62,32 @@ Needs = dict[str, int]
 Peer = Callable[[Entry, Needs, bool], Result]
 
 
-def timed(work: Callable[[], T], runs: int = 3) -> tuple[T, float]:
-    """The least processor time, over all threads, of some runs; or of one, if that is slow."""
-    best = math.inf
-    for _ in range(runs):
-        start = time.process_time()
-        value = work()
-        best = min(best, time.process_time() - start)
-        if best > 1:
-            break
-    return value, best
+def timed(work: Callable[[], T]) -> tuple[T, float]:
+    """Processor time, over all threads."""
+    start = time.process_time()
+    value = work()
+    return value, time.process_time() - start
+
+
+def our_planner(entry: Entry) -> Callable[[int], onnx_memopt.PlannedModel]:
+    model = onnx.load(entry.path, load_external_data=False)
+    return lambda effort: onnx_memopt.plan(
+        model, dims=entry.dims, alignment=ALIGNMENT, effort=effort
+    )
+
+
+def race(theirs: Callable[[], T], entry: Entry) -> tuple[T, Times]:
+    """The least times of turns taken in one process, so that a change of pace slows all alike."""
+    ours = our_planner(entry)
+    least = Times()
+    for turn in range(TURNS):
+        if turn == 0 or least.theirs < SLOW_SECONDS:
+            value, seconds = timed(theirs)
+            least.theirs = min(least.theirs, seconds)
+        # Only the size leaves the call, so freeing the plan is timed too.
+        least.quick = min(least.quick, timed(lambda: len(ours(0).to_json()))[1])
+        least.default = min(least.default, timed(lambda: len(ours(1).to_json()))[1])
+    return value, least
 
 
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -130,13 +155,13 @@ def run_onnxsim(entry: Entry, needs: Needs, fold: bool) -> Result:
     if fold:
         add_weights(model)
         (model, _), folding_seconds = timed(
-            lambda: onnxsim.simplify(model, perform_optimization=False), runs=1
+            lambda: onnxsim.simplify(model, perform_optimization=False)
         )
     model = drop_weights(model)
     inferred, inferring_seconds = timed(
         lambda: onnx.shape_inference.infer_shapes(model, data_prop=True)
     )
-    _, seconds = timed(lambda: onnxsim.annotate_memory_plan(inferred))
+    _, seconds = race(lambda: onnxsim.annotate_memory_plan(inferred), entry)
     plan = onnxsim.plan_activation_memory(inferred)
     unplanned = lacking(needs, made_in(model), onnxsim_sizes(plan))
     if fold:
@@ -149,7 +174,7 @@ def run_onnxsim(entry: Entry, needs: Needs, fold: bool) -> Result:
 def run_onnx_tool(entry: Entry, needs: Needs, fold: bool) -> Result:
     model = add_weights(load_bound(entry))
     graph, preparing_seconds = timed(
-        lambda: onnx_tool.Model(model, {"constant_folding": fold}).graph, runs=1
+        lambda: onnx_tool.Model(model, {"constant_folding": fold}).graph
     )
 
     def plan() -> tuple[dict[str, list[int]], int]:
@@ -157,7 +182,7 @@ def run_onnx_tool(entry: Entry, needs: Needs, fold: bool) -> Result:
         blocks, arena = graph.compress_memory(size_padding=ALIGNMENT)
         return blocks, int(arena)
 
-    (blocks, arena), seconds = timed(plan)
+    (blocks, arena), seconds = race(plan, entry)
     # It sees no subgraph, and what it removed from the main graph needs no place.
     removed = {name for node in model.graph.node for name in node.output}
     removed -= {name for node in graph.nodemap.values() for name in node.output}
@@ -207,37 +232,28 @@ def best_attempt(peer: Peer, entry: Entry, needs: Needs, limit: int) -> Result |
 @dataclass
 class Row:
     name: str
-    quick: Result
-    default: Result
+    quick_arena: int
+    arena: int
     peers: dict[str, Result | str]
 
 
 def measure(entry: Entry, limit: int) -> Row:
-    model = onnx.load(entry.path, load_external_data=False)
-
-    def ours(effort: int) -> tuple[onnx_memopt.PlannedModel, float]:
-        return timed(
-            lambda: onnx_memopt.plan(model, dims=entry.dims, alignment=ALIGNMENT, effort=effort)
-        )
-
-    (quick, quick_seconds), (default, default_seconds) = ours(0), ours(1)
+    ours = our_planner(entry)
+    default = ours(1)
     if default.unplanned:
         print(f"{entry.name}: we leave {len(default.unplanned)} values unplanned", file=sys.stderr)
     # A peer that gives a data-dependent tensor any bytes at all is taken at its word.
     needs = {t.name: min(t.bytes, 1) if t.bound else t.bytes for t in default.tensors}
-    return Row(
-        entry.name,
-        Result(quick.arena_bytes, quick_seconds),
-        Result(default.arena_bytes, default_seconds),
-        {name: best_attempt(peer, entry, needs, limit) for name, peer in PEERS.items()},
-    )
+    peers = {name: best_attempt(peer, entry, needs, limit) for name, peer in PEERS.items()}
+    return Row(entry.name, ours(0).arena_bytes, default.arena_bytes, peers)
 
 
 def cells(result: Result | str) -> str:
     if isinstance(result, str):
         return f"fails: {result} | |"
     mark = "*" if result.folded else ""
-    return f"{result.arena:,}{mark} | {result.unplanned:,} | {1000 * result.seconds:.1f}"
+    times = " / ".join(f"{1000 * seconds:.1f}" for seconds in astuple(result.seconds))
+    return f"{result.arena:,}{mark} | {result.unplanned:,} | {times}"
 
 
 def conclude(name: str, rows: list[Row]) -> bool:
@@ -246,32 +262,30 @@ def conclude(name: str, rows: list[Row]) -> bool:
     print(f"\n{name}: plans {len(whole)} of {len(rows)} whole, fails on {len(rows) - len(ran)}")
     if not whole:
         return False
-    ratios = [peer.arena / row.default.arena for row, peer in whole]
+    ratios = [peer.arena / row.arena for row, peer in whole]
     print(
         f"  its arena is {statistics.geometric_mean(ratios):.2f} times ours in the geometric mean, "
         f"at most {max(ratios):.2f} times, and equal on {ratios.count(1)}"
     )
     for row, peer in whole:
-        if peer.arena < row.quick.arena:
+        if peer.arena < row.quick_arena:
             print(
-                f"  {row.name}: its {peer.arena:,}; ours {row.quick.arena:,} at effort 0, "
-                f"{row.default.arena:,} by default, {peer.our_arena_there:,} for its folded graph"
+                f"  {row.name}: its {peer.arena:,}; ours {row.quick_arena:,} at effort 0, "
+                f"{row.arena:,} by default, {peer.our_arena_there:,} for its folded graph"
             )
-    call = sum(peer.seconds for _, peer in ran)
+    call = sum(peer.seconds.theirs for _, peer in ran)
     in_all = call + sum(peer.preparing_seconds for _, peer in ran)
-    quick = sum(row.quick.seconds for row, _ in ran)
-    default = sum(row.default.seconds for row, _ in ran)
+    quick = sum(peer.seconds.quick for _, peer in ran)
+    default = sum(peer.seconds.default for _, peer in ran)
     print(f"  where it runs, we take {quick:.3f} s at effort 0, and {default:.3f} s by default")
     for what, seconds in (("its planner's call alone", call), ("with its preparation", in_all)):
         print(f"  {what}: {seconds:.2f} s, {seconds / quick:.1f} and {seconds / default:.1f} times")
-    speedups = sorted(peer.seconds / row.quick.seconds for row, peer in ran)
+    speedups = sorted(peer.seconds.theirs / peer.seconds.quick for _, peer in ran)
     print(
         f"  model by model, its call takes {speedups[0]:.1f} to {speedups[-1]:.1f} times effort 0, "
         f"with a median of {statistics.median(speedups):.1f}"
     )
-    is_least = all(
-        min(row.default.arena, peer.our_arena_there) <= peer.arena for row, peer in whole
-    )
+    is_least = all(min(row.arena, peer.our_arena_there) <= peer.arena for row, peer in whole)
     return is_least and call >= LEAST_SPEEDUP * quick
 
 
@@ -283,13 +297,14 @@ def main() -> int:
     arguments = parser.parse_args()
     entries = [*(corpus(arguments.corpus) if arguments.corpus else ()), *light_zoo()]
 
-    columns = ["Model", "Our arena", "ms", "At effort 0", "ms"]
-    columns += [column for name in PEERS for column in (name, "Unplanned", "ms")]
+    columns = ["Model", "Our arena", "At effort 0"]
+    for name in PEERS:
+        columns += [name, "Unplanned", "ms: its / effort 0 / default"]
     print(f"| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
     rows = []
     for entry in (entry for entry in entries if arguments.only in entry.name):
         rows.append(row := measure(entry, arguments.limit))
-        ours = [f"{r.arena:,} | {1000 * r.seconds:.1f}" for r in (row.default, row.quick)]
+        ours = [f"{row.arena:,}", f"{row.quick_arena:,}"]
         print(f"| {' | '.join([row.name, *ours, *map(cells, row.peers.values())])} |", flush=True)
     verdicts = [conclude(name, rows) for name in PEERS]
     return 0 if all(verdicts) else 1
