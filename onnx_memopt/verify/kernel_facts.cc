@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_set.hpp>
-#include <cstring>
 #include <vector>
 
 #include "onnx_memopt/shapes/dims.h"
@@ -16,9 +15,7 @@ using Names = boost::unordered_flat_set<std::string_view>;
 // Each literal's length is part of its type, so a comparison compiles to a few instructions.
 template <size_t... Sizes>
 bool IsAnyOf(const Node& node, const char (&... op_types)[Sizes]) {
-  const std::string_view type = node.op_type;
-  return node.domain.empty() &&
-         ((type.size() == Sizes - 1 && std::memcmp(type.data(), op_types, Sizes - 1) == 0) || ...);
+  return node.domain.empty() && ((node.op_type == std::string_view(op_types, Sizes - 1)) || ...);
 }
 
 // From the input in `slot`, or else from the attribute that older opsets used.
