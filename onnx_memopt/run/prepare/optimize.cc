@@ -9,9 +9,12 @@
 #include "onnx_memopt/base/platform/system.h"
 #include "onnx_memopt/base/platform/unnamed_file.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/model/io/constants.h"
 #include "onnx_memopt/model/io/load.h"
 #include "onnx_memopt/ort/interface/one_node.h"
+#include "onnx_memopt/run/prepare/column_slices.h"
 #include "onnx_memopt/run/prepare/sections.h"
+#include "onnx_memopt/run/prepare/stand_in_filters.h"
 
 namespace onnx_memopt::session {
 namespace {
@@ -107,7 +110,9 @@ class Optimizer {
     const std::vector<Section> sections = CutIntoSections(model_, kSectionBytes);
     for (size_t index = 0; index < sections.size(); ++index) {
       CheckForInterrupt();
-      Append(sections[index], sections.size() > 1 ? Format("/{}", index) : "");
+      const std::string suffix = sections.size() > 1 ? Format("/{}", index) : "";
+      if (!Append(sections[index], suffix, sections[index].stood_in))
+        Append(sections[index], suffix);
       // The optimizer leaves holes as large as the weights, which would add up.
       if (original_.weight_bytes() > kSectionBytes / 8) TrimHeap();
       if (options_.progress && sections.size() > 1 &&
@@ -141,7 +146,8 @@ class Optimizer {
  private:
   onnx::GraphProto& graph() { return *result_->mutable_graph(); }
 
-  void Save(const Section& section, const std::filesystem::path& path) {
+  void Save(const Section& section, const StandInFilters& stand_ins,
+            const std::filesystem::path& path) {
     runtime::SessionOptions options{.optimize = true,
                                     .optimization_level = options_.level,
                                     .optimized_path = path,
@@ -150,6 +156,7 @@ class Optimizer {
     const UnnamedFile given;
     {
       onnx::ModelProto proto = ModelOfSection(model_, section, types_);
+      stand_ins.PutInto(*proto.mutable_graph());
       original_.CopyInto(proto);
       OutputFile file(given);
       file.Write(proto.SerializeAsString());
@@ -168,17 +175,39 @@ class Optimizer {
     }
   }
 
-  void Append(const Section& section, const std::string& suffix) {
+  // Returns false, and appends nothing, if the optimizer does something unforeseen to a stand-in.
+  bool Append(const Section& section, const std::string& suffix,
+              std::span<const ValueId> stood_in = {}) {
+    StandInFilters stand_ins(original_, stood_in, stood_in.empty() ? 0 : BlockChannels());
     const UnnamedFile saved;
     auto proto = std::make_shared<onnx::ModelProto>(runtime::KernelModelLike(model_));
     if (!section.outputs.empty()) {
-      Save(section, saved.path());
+      try {
+        Save(section, stand_ins, saved.path());
+      } catch (const Error&) {
+        if (stood_in.empty()) throw;
+        return false;
+      }
       proto = LoadOutlineProto(saved.path(), kInOptimized);
       *result_->mutable_opset_import() = proto->opset_import();
     }
     onnx::GraphProto& part = *proto->mutable_graph();
     ForEachGraph(part, DropRepeatedInitializers);
     ForEachGraph(part, NoteBlockChannels);
+    const InputFile file(saved.path());
+    const auto read = [&](const ExternalData& data, int64_t offset, std::span<char> into) {
+      if (data.location == kInOptimized)
+        return file.Read(data.offset + offset, std::ssize(into), into.data());
+      if (!stand_ins.Read(data, offset, into)) original_.Read(data, offset, into);
+    };
+    const auto bytes_of = [&](const onnx::TensorProto& tensor) {
+      const std::optional<ExternalData> data = ExternalDataOf(tensor);
+      if (!data) return ReadConstant(model_, tensor).value();
+      std::string bytes(data->length.value(), '\0');
+      read(*data, 0, bytes);
+      return bytes;
+    };
+    if (!stand_ins.Recognize(part, bytes_of)) return false;
     for (const ValueId weight : section.hidden) {
       *part.add_initializer() = *model_[weight].dense;
       google::protobuf::erase_if(*part.mutable_input(), [&](const onnx::ValueInfoProto& input) {
@@ -188,14 +217,7 @@ class Optimizer {
 
     part.clear_value_info();
     if (!suffix.empty()) MakeNamesOwn(part, suffix);
-    const InputFile file(saved.path());
-    const Model written =
-        writer_.Write(Model(proto, model_.path()),
-                      [&](const ExternalData& data, int64_t offset, std::span<char> into) {
-                        data.location == kInOptimized
-                            ? file.Read(data.offset + offset, std::ssize(into), into.data())
-                            : original_.Read(data, offset, into);
-                      });
+    const Model written = writer_.Write(SliceLargeProducts(Model(proto, model_.path())), read);
     const onnx::GraphProto& done = written.proto().graph();
     graph().mutable_node()->MergeFrom(done.node());
     graph().mutable_sparse_initializer()->MergeFrom(done.sparse_initializer());
@@ -204,6 +226,7 @@ class Optimizer {
       if (!types_.contains(weight.name()) || defaults_.emplace(weight.name()).second)
         *graph().add_initializer() = weight;
     }
+    return true;
   }
 
   const Original& original_;

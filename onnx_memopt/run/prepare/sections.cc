@@ -8,6 +8,7 @@
 #include "onnx_memopt/model/io/uses.h"
 #include "onnx_memopt/ort/interface/one_node.h"
 #include "onnx_memopt/ort/interface/seeds.h"
+#include "onnx_memopt/run/prepare/stand_in_filters.h"
 #include "onnx_memopt/run/session/program.h"
 
 namespace onnx_memopt::session {
@@ -46,7 +47,8 @@ class Cutter {
       if (follows_[id] != 0) continue;
       Section alone;
       const int64_t own_bytes = Add(id, alone);
-      if (own_bytes >= kLeastBytesToStart && bytes_ > 0 && bytes_ + own_bytes > most_bytes) {
+      if ((own_bytes >= kLeastBytesToStart || !alone.stood_in.empty()) && bytes_ > 0 &&
+          bytes_ + own_bytes > most_bytes) {
         sections_.emplace_back();
         bytes_ = 0;
       }
@@ -118,7 +120,11 @@ class Cutter {
     } else if (IsHidden(value)) {
       section.hidden.insert(value);
     } else if (section.shown.insert(value).second) {
-      return WeightBytes(model_, value);
+      const NodeId reader = uses_.OnlyReader(value);
+      const std::optional<int64_t> less =
+          reader && follows_[reader] == 0 ? BytesOfStandIn(model_, uses_, value) : std::nullopt;
+      if (less) section.stood_in.push_back(value);
+      return less.value_or(WeightBytes(model_, value));
     }
     return 0;
   }

@@ -14,9 +14,10 @@ struct Section {
   std::vector<NodeId> nodes;
   // Among them. What only converts a value is in each section that needs the result.
   std::set<NodeId> followers;
-  std::set<ValueId> inputs;  // From the caller, or from earlier sections.
-  std::set<ValueId> shown;   // Initializers.
-  std::set<ValueId> hidden;  // Initializers that it takes for inputs.
+  std::set<ValueId> inputs;       // From the caller, or from earlier sections.
+  std::set<ValueId> shown;        // Initializers.
+  std::vector<ValueId> stood_in;  // Among those. See stand_in_filters.h.
+  std::set<ValueId> hidden;       // Initializers that it takes for inputs.
   std::vector<ValueId> outputs;
 };
 
