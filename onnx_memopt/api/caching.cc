@@ -25,15 +25,17 @@ std::string CacheJob(const CacheOptions& options) {
   }
   std::string text;
   int64_t total = 0;
+  size_t models = 0;
   const std::vector<session::CacheEntry> entries = session::CacheEntries();
   for (const session::CacheEntry& entry : entries) {
     const std::string original = session::OriginalOf(entry.path);
     text += Format("{:>11}  {}\n", HumanBytes(entry.bytes),
                    original.empty() ? "(damaged)" : Printable(original));
     total += entry.bytes;
+    if (entry.path.extension() != session::kPackedExtension) ++models;
   }
   return text + Format("{} holds {} in {}, and may hold {}.\n", folder,
-                       Counted(entries.size(), "prepared model"), HumanBytes(total),
+                       Counted(models, "prepared model"), HumanBytes(total),
                        HumanBytes(session::MostCacheBytes()));
 }
 

@@ -5,10 +5,10 @@
 #include "onnx_memopt/base/json.h"
 #include "onnx_memopt/model/shapes/declared.h"
 #include "onnx_memopt/ort/interface/ort_call.h"
+#include "onnx_memopt/ort/stock/kernel_table.h"
 #include "onnx_memopt/run/operator/custom_operator.h"
 #include "onnx_memopt/run/operator/host_options.h"
 #include "onnx_memopt/run/operator/wrapper.h"
-#include "onnx_memopt/run/session/kernel_use.h"
 
 namespace onnx_memopt {
 namespace {
@@ -22,7 +22,6 @@ constexpr int64_t kMostPackingKernelsAsGuest = 48;
 
 // Set while the program's options are being shown to us.
 thread_local std::optional<session::HostOptions>* shown_options = nullptr;
-std::atomic<const OrtApi*> host_interface = nullptr;
 std::atomic<const OrtApiBase*> host_library = nullptr;
 
 // Guarded by SessionsLock().
@@ -32,10 +31,9 @@ std::shared_ptr<runtime::Pool>& ProcessPool() {
   return *pool;
 }
 
-// Operators that are not known are taken to hold weights too, but most of those have none.
 bool PacksWeights(const Node& node) {
-  return session::HoldsWeights(node) && (node.op_type.find("MatMul") != std::string_view::npos ||
-                                         node.op_type.find("Conv") != std::string_view::npos);
+  const stock::KernelFacts& facts = stock::FactsOf(node);
+  return facts.packing == stock::Packing::kNeeded && facts.is_heavy;
 }
 
 // Whether it takes and returns keys and values of the shape [batch, heads, length, size].
@@ -55,8 +53,7 @@ bool HasGrowingCache(const Model& model) {
 
 OrtStatus* RegisterWithHost(OrtSessionOptions* options, const OrtApiBase* host) try {
   const OrtApi& api = session::InterfaceOf(*host);
-  host_library = host;
-  if (host_interface.exchange(&api) == nullptr)
+  if (host_library.exchange(host) == nullptr)
     runtime::UseProgramsOrt(*host, /*unless_chosen=*/runtime::DefaultThreads() > kMostCoresAsGuest);
   if (shown_options == nullptr) return session::RegisterOperator(api, options);
   shown_options->emplace(api, options);
@@ -133,7 +130,7 @@ std::unique_ptr<HostedSession> HostedSession::Open(const ModelSource& source,
 }
 
 void HostedSession::WithWrapper(const std::function<void(std::string_view wrapper)>& create) {
-  const OrtApi& host = *host_interface;
+  const OrtApi& host = session::InterfaceOf(*host_library);
   const runtime::LentAllocator lent(host, runtime::EnvironmentOf(host));
   create(std::exchange(parts_->wrapper, {}));
   parts_->numbered.reset();

@@ -4,10 +4,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <fstream>
 #include <new>
 #include <sstream>
 #include <string>
+
+#include "onnx_memopt/base/file.h"
 
 namespace onnx_memopt {
 
@@ -23,6 +26,39 @@ std::byte* MapPages(int64_t bytes) {
   // Where the system has huge pages, they take a tenth of the time to bring in.
   madvise(address, bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(address);
+}
+
+std::byte* MapAlignedPages(int64_t bytes) {
+  // One page of a page table maps this much.
+  const int64_t huge = PageBytes() / 8 * PageBytes();
+  if (bytes < huge) return MapPages(bytes);
+  std::byte* const start = MapPages(bytes + huge);
+  const auto before = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(start) % huge);
+  if (before > 0) UnmapPages(start, before);
+  UnmapPages(start + before + bytes, huge - before);
+  return start + before;
+}
+
+bool MapIfSame(const std::filesystem::path& path, std::span<std::byte> pages) {
+  const InputFile file(path);
+  if (file.size() != std::ssize(pages)) return false;
+  void* const mapped = mmap(nullptr, pages.size(), PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (mapped == MAP_FAILED) return false;
+  // A fault then reads the file in large pieces, which are many times quicker to map and release.
+  madvise(mapped, pages.size(), MADV_HUGEPAGE);
+  const bool is_moved = std::memcmp(mapped, pages.data(), pages.size()) == 0 &&
+                        madvise(mapped, pages.size(), MADV_DONTNEED) == 0 &&
+                        mremap(mapped, pages.size(), pages.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+                               pages.data()) != MAP_FAILED;
+  if (!is_moved) munmap(mapped, pages.size());
+  return is_moved;
+}
+
+void ReadAhead(std::span<const std::byte> pages) {
+  auto* const start = const_cast<std::byte*>(pages.data());
+  unsigned char is_cached = 0;
+  if (mincore(start, 1, &is_cached) == 0 && (is_cached & 1) == 0)
+    madvise(start, pages.size(), MADV_WILLNEED);
 }
 
 void UnmapPages(std::byte* address, int64_t bytes) { munmap(address, bytes); }

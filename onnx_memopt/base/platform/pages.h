@@ -13,8 +13,16 @@ int64_t PageBytes();
 
 // `bytes` is a whole number of pages. Throws std::bad_alloc.
 std::byte* MapPages(int64_t bytes);
+// The same, at an address where a file that is mapped later can have huge pages.
+std::byte* MapAlignedPages(int64_t bytes);
 // Any whole pages that were mapped, also a part of one mapping or several that adjoin.
 void UnmapPages(std::byte* address, int64_t bytes);
+
+// If the file holds just what these pages do, maps it in their place for reading, and returns true.
+// Throws Error if it cannot be opened.
+bool MapIfSame(const std::filesystem::path& path, std::span<std::byte> pages);
+// Starts reading these pages of a mapped file from the disk, if they seem to be there alone.
+void ReadAhead(std::span<const std::byte> pages);
 
 // The file that is mapped at this address, if there is one.
 std::optional<std::filesystem::path> FileMappedAt(const void* address);

@@ -93,7 +93,10 @@ void* Pool::Allocate(int64_t bytes) {
   }
   void* address = nullptr;
   try {
-    if (TakesPages(bytes)) {
+    if (TakesPages(bytes) && account.takes_new_pages_) {
+      account.pool_->TrimFreePages(account.pool_->RoomUnderLimit());
+      address = MapAlignedPages(block.footprint);
+    } else if (TakesPages(bytes)) {
       address = account.pool_->TakePages(block.footprint);
     } else {
       account.pool_->TrimFreePages(account.pool_->RoomUnderLimit());
@@ -298,6 +301,13 @@ bool Account::ReserveMoreIfFree(int64_t bytes) {
   const std::scoped_lock lock(Process().pools);
   if (!pool_->limit_) return true;
   if (pool_->Claimed() + bytes > *pool_->limit_) return false;
+  Change(0, Claim() + bytes - reserved_);
+  return true;
+}
+
+bool Account::ReserveMore(int64_t bytes) {
+  std::unique_lock lock(Process().pools);
+  if (!MakeRoom(Claim() + bytes, lock)) return false;
   Change(0, Claim() + bytes - reserved_);
   return true;
 }

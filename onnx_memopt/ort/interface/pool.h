@@ -129,6 +129,8 @@ class Account {
   bool Reserve(int64_t bytes, bool alone);
   // The same without waiting, and without taking room from anything.
   bool ReserveMoreIfFree(int64_t bytes);
+  // The same, but spare memory gives way.
+  bool ReserveMore(int64_t bytes);
   // Counts memory that is no block, such as a mapped weight. Returns false, and counts nothing, if
   // there is no room. Spare memory gives way only to the other kinds.
   bool Add(int64_t bytes);
@@ -146,6 +148,8 @@ class Account {
   void set_may_refuse(bool may_refuse) { may_refuse_ = may_refuse; }
   // Otherwise a block holds what its last user left there.
   void set_clears_blocks(bool clears) { clears_blocks_ = clears; }
+  // Its large blocks then get new pages, which hold zeros and which a file may replace.
+  void set_takes_new_pages(bool takes) { takes_new_pages_ = takes; }
   // A limit of its own, besides the pool's.
   void set_cap(std::optional<int64_t> cap) { cap_ = cap; }
   // What it would have held with the block for which there was no room.
@@ -175,6 +179,7 @@ class Account {
   bool is_running_ = false;
   bool may_refuse_ = true;
   bool clears_blocks_ = false;
+  bool takes_new_pages_ = false;
   std::optional<int64_t> cap_;
   std::optional<int64_t> shortfall_;
 };

@@ -122,6 +122,22 @@ int64_t PackedProduct(const KernelRun& run) {
          (is_fast ? 0 : Times(run.node.Int("K", 0), run.node.Int("N", 0), kFloatBytes));
 }
 
+// Each thread works on one expert. It widens that expert's two matrices to float, unless they are
+// float already, and has the rows at each stage and a sum of its own.
+int64_t Experts(const KernelRun& run) {
+  const bool is_quantized = run.node.op_type == "QMoE";
+  const int64_t per_element =
+      is_quantized ? 8 / std::clamp<int64_t>(run.node.Int("expert_weight_bits", 4), 1, 8) : 1;
+  const int64_t width = std::max<int64_t>(run.In(0).dims.back(), 1);
+  const int64_t rows = run.In(0).Elements() / width;
+  const int64_t first = Times(run.In(2).Elements(1), per_element);
+  const int64_t matrices = first + Times(run.In(is_quantized ? 5 : 4).Elements(1), per_element);
+  const int64_t busy = std::min<int64_t>(run.threads, Times(rows, run.node.Int("k", 1)));
+  const int64_t widened = run.In(2).type == ElementType::kFloat ? 0 : matrices;
+  return Times(busy, widened + Times(rows + 1, 4 * width + 2 * first / width), kFloatBytes) +
+         Times(2, run.In(0).Elements() + run.In(1).Elements(), kFloatBytes);
+}
+
 int64_t IntegerProduct(const KernelRun& run) {
   return run.In(0).Bytes() + Times(run.outputs[0].Elements(), kFloatBytes);
 }
@@ -222,6 +238,8 @@ constexpr Row kRows[] = {
     {"MatMulInteger QLinearMatMul MatMulIntegerToFloat DynamicQuantizeMatMul QGemm",
      {Packing::kNeeded, true, IntegerProduct, MatrixArguments}},
     {"MatMulNBits", {Packing::kNeeded, true, PackedProduct}},
+    {"QMoE", {Packing::kNeeded, true, Experts}},
+    {"MoE", {kNoPacking, true, Experts}},
     {"LSTM GRU RNN DynamicQuantizeLSTM", {Packing::kNeeded, true, Recurrence}},
     {"Attention QAttention", {Packing::kNeeded, true, Attention}},
     {"MultiHeadAttention", {kNoPacking, true, Attention}},
@@ -259,7 +277,7 @@ constexpr KernelFacts kReducing = {kNoPacking, false, OneOutput, ReductionOffset
 constexpr KernelFacts kBlockedWindows = {kNoPacking, true, Nothing};
 // These build a table from their scales.
 constexpr KernelFacts kTabulating = {Packing::kNeeded, false, TwoOutputs};
-constexpr KernelFacts kUnlisted = {Packing::kNeeded, true, nullptr, TwiceAll};
+constexpr KernelFacts kUnlisted = {Packing::kUnknown, true, nullptr, TwiceAll};
 
 }  // namespace
 
@@ -285,10 +303,16 @@ const KernelFacts& FactsOf(const Node& node) {
   return family == Slicing::kNone ? kUnlisted : family == Slicing::kReduction ? kReducing : kPlain;
 }
 
+bool RoutesToExperts(const Node& node) {
+  return node.domain == kMicrosoftDomain && FactsOf(node).scratch == Experts &&
+         node.Int("use_sparse_mixer", 0) == 0;
+}
+
 std::optional<int64_t> MostScratch(const KernelRun& run) {
   const auto scratch = FactsOf(run.node).scratch;
   // Kernels for float16 widen their operands, some of them inside a parallel loop.
-  const bool widens = run.In(0).type == ElementType::kFloat16 && !run.node.Is("Cast");
+  const bool widens =
+      run.In(0).type == ElementType::kFloat16 && !run.node.Is("Cast") && scratch != Experts;
   if (scratch == nullptr || run.outputs.empty() || widens) return std::nullopt;
   return scratch(run);
 }

@@ -33,6 +33,7 @@ enum class Packing : uint8_t {
   kNone,
   kOptional,  // It keeps a copy in its own layout, but can be as fast without.
   kNeeded,    // Without that copy it is many times slower, or cannot run.
+  kUnknown,   // It may need one, and may even write to what it keeps.
 };
 
 struct KernelFacts {
@@ -48,6 +49,10 @@ struct KernelFacts {
 };
 
 const KernelFacts& FactsOf(const Node& node);
+
+// Whether it is a mixture of experts that reads, for each row of its first input, only the `k`
+// experts with the highest numbers in that row of its second.
+bool RoutesToExperts(const Node& node);
 
 // Nothing if it is not known.
 std::optional<int64_t> MostScratch(const KernelRun& run);

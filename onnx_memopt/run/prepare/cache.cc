@@ -22,10 +22,14 @@ constexpr std::chrono::minutes kAbandonedAfter{10};
 
 fs::path WeightsOf(const fs::path& entry) { return entry.string() + ".data"; }
 
-std::vector<fs::path> FilesInCache() {
+bool IsEntry(const fs::path& file) {
+  return file.extension() == ".onnx" || file.extension() == kPackedExtension;
+}
+
+std::vector<fs::path> FilesIn(const fs::path& folder) {
   std::error_code absent;
   std::vector<fs::path> files;
-  for (const fs::directory_entry& file : fs::directory_iterator(CacheFolder(), absent))
+  for (const fs::directory_entry& file : fs::directory_iterator(folder, absent))
     files.push_back(file.path());
   return files;
 }
@@ -74,15 +78,33 @@ std::optional<fs::path> CachePathOf(const Original& original, const PreparerOpti
   return *folder / (DigestOf(key.dump(-1, ' ', false, Json::error_handler_t::replace)) + ".onnx");
 }
 
+std::optional<fs::path> PackedFolderOf(const WeightFile& weights) {
+  const int64_t bytes = KernelCache::PackingBytes(weights.mapping->size());
+  const std::optional<fs::path> cache =
+      bytes <= MostCacheBytes() ? UsableCacheFolder() : std::nullopt;
+  if (!cache) return std::nullopt;
+  fs::path folder =
+      *cache /
+      (DigestOf(weights.digest + runtime::OrtVersion() + ProcessorFeatures()) += kPackedExtension);
+  if (FilesIn(folder).empty() && !HasRoomFor(*cache, bytes)) return std::nullopt;
+  if (FilesIn(folder).empty()) ShrinkCacheTo(MostCacheBytes() - bytes);
+  if (!MakePrivateFolder(folder)) return std::nullopt;
+  MarkAsUsed(folder);
+  return folder;
+}
+
 std::vector<CacheEntry> CacheEntries() {
   std::vector<CacheEntry> entries;
-  for (const fs::path& file : FilesInCache()) {
+  for (const fs::path& file : FilesIn(CacheFolder())) {
     std::error_code gone;
-    CacheEntry entry{file, static_cast<int64_t>(fs::file_size(file, gone)),
-                     fs::last_write_time(file, gone)};
-    if (gone || file.extension() != ".onnx") continue;
-    if (const uintmax_t weights = fs::file_size(WeightsOf(file), gone); !gone)
-      entry.bytes += static_cast<int64_t>(weights);
+    CacheEntry entry{file, 0, fs::last_write_time(file, gone)};
+    if (gone || !IsEntry(file)) continue;
+    for (const fs::path& part : file.extension() == kPackedExtension
+                                    ? FilesIn(file)
+                                    : std::vector{file, WeightsOf(file)}) {
+      if (const uintmax_t bytes = fs::file_size(part, gone); !gone)
+        entry.bytes += static_cast<int64_t>(bytes);
+    }
     entries.push_back(std::move(entry));
   }
   std::ranges::sort(entries, std::greater(), &CacheEntry::last_used);
@@ -96,16 +118,16 @@ void MarkAsUsed(const fs::path& entry) {
 
 // A process that has an entry open keeps its files, whatever becomes of their names.
 void ShrinkCacheTo(int64_t bytes) {
+  const bool is_clearing = bytes == 0;
   std::error_code gone;
   for (const CacheEntry& entry : CacheEntries()) {
     bytes -= entry.bytes;
-    if (bytes >= 0) continue;
-    fs::remove(entry.path, gone);
+    if (bytes >= 0 && !is_clearing) continue;
+    fs::remove_all(entry.path, gone);
     fs::remove(WeightsOf(entry.path), gone);
   }
-  for (const fs::path& file : FilesInCache()) {
-    const bool has_entry =
-        file.extension() == ".onnx" || fs::exists(fs::path(file).replace_extension(), gone);
+  for (const fs::path& file : FilesIn(CacheFolder())) {
+    const bool has_entry = IsEntry(file) || fs::exists(fs::path(file).replace_extension(), gone);
     if (!has_entry &&
         fs::last_write_time(file, gone) + kAbandonedAfter < fs::file_time_type::clock::now())
       fs::remove(file, gone);

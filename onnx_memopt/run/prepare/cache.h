@@ -24,6 +24,11 @@ bool HasRoomFor(const std::filesystem::path& folder, int64_t bytes);
 std::optional<std::filesystem::path> CachePathOf(const Original& original,
                                                  const PreparerOptions& options);
 
+// Makes the folder in which processes share what kernels pack from these weights. It is an entry of
+// its own. Nothing if the cache cannot take it.
+std::optional<std::filesystem::path> PackedFolderOf(const WeightFile& weights);
+inline constexpr std::string_view kPackedExtension = ".packed";
+
 struct CacheEntry {
   std::filesystem::path path;
   int64_t bytes = 0;

@@ -151,7 +151,8 @@ Ready Load(const fs::path& path, std::optional<std::string_view> bytes,
 
 WeightFile OpenWeights(const fs::path& file, const Model& model, const Prepared& prepared) {
   const auto mapping = std::make_shared<MappedFile>(file);
-  WeightFile weights{mapping, prepared.weights_digest, mapping->ChangeStamp(), LiesInMemory(file)};
+  WeightFile weights{mapping, prepared.weights_digest, mapping->ChangeStamp(), /*has_name=*/true,
+                     LiesInMemory(file)};
   if (weights.mapping->Digest() != weights.digest) {
     Fail<CheckFailed>(
         "{}: these are not the weights that {} was prepared with; prepare the original again",
@@ -170,6 +171,7 @@ void AddEntries(const runtime::ConfigEntries& entries, const Model& model, Prepa
 }
 
 std::string OriginalOf(const fs::path& entry) try {
+  if (entry.extension() == kPackedExtension) return "(weights that kernels have packed)";
   const Model model = LoadModel(entry);
   return Format("{}, for ONNX Runtime {}", model.Metadata(kOriginalKey).value_or(""),
                 ReadPrepared(model).value_or(Prepared()).onnxruntime);

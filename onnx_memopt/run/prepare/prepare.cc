@@ -97,6 +97,7 @@ Preparation::Preparation(Original& original, const PreparerOptions& options, fs:
     weights_.mapping = std::make_shared<MappedFile>(written);
     weights_.stamp = weights_.mapping->ChangeStamp();
     weights_.digest = weights_.mapping->Digest();
+    weights_.has_name = !unnamed_;
     weights_.lies_in_memory = LiesInMemory(written);
   }
   prepared_.weights_digest = weights_.digest;
@@ -142,10 +143,12 @@ std::shared_ptr<Engine> OpenEngine(Model model, WeightFile weights, const Prepar
   if (prepared.memory || !pool) pool = std::make_shared<runtime::Pool>(prepared.memory);
   std::vector<fs::path> folders;
   if (pool->limit() && weights.mapping) folders = ScratchFolders(weights.mapping->size());
-  return Engine::Open(
-      std::move(model), std::move(weights),
-      {std::move(pool), prepared.least_memory, prepared.arena_budget, threads, prepared.entries,
-       prepared.block_channels, prepared.state, prepared.sizes, std::move(folders)});
+  decltype(Settings::shared_folder) shared_folder;
+  if (weights.has_name) shared_folder = [weights] { return PackedFolderOf(weights); };
+  return Engine::Open(std::move(model), std::move(weights),
+                      {std::move(pool), prepared.least_memory, prepared.arena_budget, threads,
+                       prepared.entries, prepared.block_channels, prepared.state, prepared.sizes,
+                       std::move(shared_folder), std::move(folders)});
 }
 
 }  // namespace onnx_memopt::session

@@ -6,8 +6,6 @@
 namespace onnx_memopt::session {
 namespace {
 
-using runtime::ValueRef;
-
 constexpr size_t kLeastSteps = 24;
 constexpr int64_t kMostBytesPerStep = 128 << 10;
 constexpr int64_t kMostBytes = 32 << 20;
@@ -15,8 +13,8 @@ constexpr int64_t kMostBytes = 32 << 20;
 int64_t BytesOfResults(const Step& step) {
   int64_t bytes = 0;
   for (const Result& result : step.results) {
-    const std::span<const int64_t> dims(result.dims.data(), result.dims.size());
-    bytes += runtime::Pool::Footprint(BytesOf(result.type, runtime::ElementCount(dims)));
+    bytes += runtime::Pool::Footprint(
+        BytesOf(result.type, runtime::ElementCount(SpanOf(result.dims.longest))));
   }
   return bytes;
 }
@@ -24,7 +22,7 @@ int64_t BytesOfResults(const Step& step) {
 bool MayJoin(const Step& step) {
   // To a Reshape, a size of 0 means something else.
   const auto is_plain = [](const Result& result) {
-    return BitsOf(result.type) >= 8 && std::ranges::count(result.dims, 0) == 0;
+    return BitsOf(result.type) >= 8 && std::ranges::count(result.dims.longest, 0) == 0;
   };
   return (step.kind == Step::Kind::kView
               ? step.keeps_type
@@ -90,12 +88,13 @@ class ChainFormer {
   }
 
   // Shapes are fed, so that one chain serves them all.
-  Register ShapeRegister(const Extents& dims) {
+  Register ShapeRegister(const Growing& dims) {
     const auto [entry, is_new] = shapes_.try_emplace(dims, phase_.registers.size());
     if (is_new) {
-      const auto* const bytes = reinterpret_cast<const char*>(dims.data());
-      phase_.registers.push_back(ValueRef::Of(
-          {ElementType::kInt64, {std::ssize(dims)}, {bytes, dims.size() * sizeof(int64_t)}}));
+      const Extents rank = {std::ssize(dims.longest)};
+      phase_.registers.push_back(Filled(ElementType::kInt64, rank, dims.longest));
+      if (!dims.slopes.empty())
+        phase_.growing_constants.push_back({entry->second, ElementType::kInt64, rank, dims});
       phase_.own_bytes += kBytesPerConstant;
     }
     return entry->second;
@@ -103,7 +102,7 @@ class ChainFormer {
 
   Phase& phase_;
   KernelCache& kernels_;
-  std::map<Extents, Register> shapes_;
+  std::map<Growing, Register> shapes_;
 };
 
 }  // namespace

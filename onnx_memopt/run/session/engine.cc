@@ -129,11 +129,26 @@ void Engine::FailAsTooLarge(const std::string& inputs, const Footprint& least, N
   const std::optional<int64_t> limit = settings_.pool->limit();
   const bool by_arena = settings_.arena_budget && least.total() <= limit.value_or(INT64_MAX);
   Fail<CheckFailed>(
-      "{}: {} does not fit in {}{}. The least that was reached is {} ({} bytes): {}{}",
+      "{}: {} does not fit in {}{}. The least that was reached is {} ({} bytes): {}{}{}",
       Printable(model_.path().string()), by_arena ? "its arena" : "it",
       HumanBytes(by_arena ? *settings_.arena_budget : limit.value_or(0)),
       inputs.empty() ? "" : " with " + inputs, HumanBytes(least.total()), least.total(),
-      least.Describe(), at ? ". That is needed at " + model_.Describe(at) : "");
+      least.Describe(), at ? ". That is needed at " + model_.Describe(at) : "",
+      inputs.empty() ? "" : EndlessState());
+}
+
+std::string Engine::EndlessState() const {
+  for (const ValueId input : state_ | std::views::keys) {
+    const std::vector<DeclaredDim> dims = ReadDeclared(model_[input].declared).dims.value();
+    for (size_t axis = 1; axis < dims.size(); ++axis) {
+      const std::string name = NameOfAxis(model_[input], axis, dims[axis]);
+      if (const auto range = settings_.sizes.find(name);
+          range != settings_.sizes.end() && range->second.open)
+        return Format(". The state {} grows along {}, which has no end; reset the state to free it",
+                      Quoted(model_[input].name), Quoted(name));
+    }
+  }
+  return "";
 }
 
 std::unique_lock<std::mutex> Engine::TakeTurn() {

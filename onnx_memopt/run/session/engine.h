@@ -71,6 +71,8 @@ class Engine final : public runtime::SpareHolder {
   Footprint FootprintAt(const Peak& peak, int64_t held, int64_t interface) const;
   [[noreturn]] void FailAsTooLarge(const std::string& inputs, const Footprint& least,
                                    NodeId at) const;
+  // A sentence that names the dimension along which a state grows without end, if one does.
+  std::string EndlessState() const;
   void Record(RunReport report);
 
   const Model model_;

@@ -2,6 +2,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <boost/scope/scope_exit.hpp>
 #include <ranges>
 
 #include "onnx_memopt/base/fail.h"
@@ -9,7 +10,7 @@
 #include "onnx_memopt/base/platform/unnamed_file.h"
 #include "onnx_memopt/model/tensor/array_file.h"
 #include "onnx_memopt/ort/interface/ort_library.h"
-#include "onnx_memopt/ort/stock/kernel_table.h"
+#include "onnx_memopt/run/session/packed_files.h"
 #include "onnx_memopt/run/session/program.h"
 #include "onnx_memopt/shrink/slice_maps.h"
 
@@ -29,6 +30,8 @@ constexpr int64_t kBytesPerLink = 4 << 10;
 // A product has one form for one row, one for a few and one for many, and so has its chain.
 constexpr size_t kMostLinksPerNode = 6;
 constexpr int64_t kFirstOpsetWithFedShapes = 5;
+// The weights that a kernel is given inside its model are smaller, and are not worth a file.
+constexpr int64_t kLeastBytesInFile = 2 * kLeastStreamedBytes;
 
 int64_t BytesOfHeld(const Weights& weights, std::span<const std::pair<std::string, ValueId>> held) {
   int64_t bytes = 0;
@@ -167,16 +170,15 @@ Kernel& KernelCache::For(const KernelRequest& request) {
   Kernel& kernel = entry->second;
   if (!is_new) return kernel;
   for (const bool with_ranks : {false, true})
-    kernel.models_[with_ranks ? 1 : 0] = ModelOf(request, with_ranks, kernel).SerializeAsString();
+    kernel.models_.push_back(ModelOf(request, with_ranks, kernel).SerializeAsString());
   kernel.threads_ = ThreadsFor(request);
-  kernel.reads_unwritten_ =
-      request.op.node != nullptr && stock::FactsOf(*request.op.node).reads_unwritten;
+  if (request.op.node != nullptr) kernel.facts_ = &stock::FactsOf(*request.op.node);
   for (const KernelOperand& input : request.inputs) {
     if (input.is_present && !input.held) kernel.input_types_.push_back(input.type.element);
   }
   const Node* const node = request.op.node;
   kernel.may_be_chained_ =
-      request.is_bounded && !kernel.reads_unwritten_ &&
+      request.is_bounded && !kernel.reads_unwritten() &&
       std::ranges::none_of(request.inputs, [](const auto& input) { return bool{input.held}; }) &&
       (node == nullptr ? request.op.type == "Transpose"
                        : runtime::SeedKindOf(*node) == runtime::SeedKind::kNone &&
@@ -230,7 +232,7 @@ Kernel* KernelCache::For(const ChainRequest& request) {
     return nullptr;
   chained_nodes_ += request.links.size();
   Kernel& kernel = kernels_[key];
-  kernel.models_.fill(ModelOf(request).SerializeAsString());
+  kernel.models_ = {ModelOf(request).SerializeAsString()};
   kernel.threads_ = threads;
   kernel.may_be_chained_ = true;
   kernel.spare_bytes_ =
@@ -244,15 +246,25 @@ Kernel& KernelCache::WholeGraph() {
   return kernel;
 }
 
-// The kernel still finds them at their addresses, where a file is now mapped.
-bool KernelCache::MoveToDisk(Kernel::Made& made) {
+// The kernel still finds them at their addresses. A file without a name is private, so it is used
+// only for want of room, but a kernel may write to it.
+bool KernelCache::MoveToFiles(const Kernel& kernel, Kernel::Made& made, bool has_room) {
   std::vector<std::span<std::byte>> blocks = made.packed->PagedBlocks();
-  if (!blocks.empty() && !UnnamedFile(settings_.scratch_folders).TakeOver(blocks)) return false;
+  std::erase_if(blocks, [](auto block) { return std::ssize(block) < kLeastBytesInFile; });
+  const bool may_share = !blocks.empty() && kernel.facts_->packing != stock::Packing::kUnknown &&
+                         settings_.shared_folder;
+  if (may_share && !shared_folder_) shared_folder_ = settings_.shared_folder();
   int64_t left = made.packed->held();
-  for (const std::span<std::byte> block : blocks) left -= std::ssize(block);
-  kept_.Insist(left);
+  for (const std::span<std::byte> block : blocks) {
+    if (!(may_share && *shared_folder_ && ShareThroughFile(block, **shared_folder_)) &&
+        (has_room || !UnnamedFile(settings_.scratch_folders).TakeOver({&block, 1})))
+      continue;
+    made.in_files.push_back(weights_.AddPacked(block));
+    left -= std::ssize(block);
+  }
+  if (made.in_files.empty() && (has_room || !blocks.empty())) return false;
   made.packed.reset();
-  made.on_disk = std::move(blocks);
+  kept_.Insist(left);
   return true;
 }
 
@@ -266,6 +278,7 @@ std::shared_ptr<const Kernel::Made> KernelCache::Make(Kernel& kernel) {
   if (has_room) packed.Remove(room);
   packed.Insist(kernel.spare_bytes_);
   packed.set_may_refuse(false);
+  packed.set_takes_new_pages(!kernel.held_.empty());
   const runtime::Account::Use use(packed);
   runtime::SessionOptions options{
       .threads = kernel.threads_, .initializers_last = true, .entries = settings_.entries};
@@ -296,7 +309,7 @@ std::shared_ptr<const Kernel::Made> KernelCache::Make(Kernel& kernel) {
     unexplained -= std::ssize(stretch->bytes) - std::ssize(stretch->bytes) / 16;
     if (unexplained < 0 || stretch != stretches[0]) made->still_read.push_back(stretch);
   }
-  if (has_room || kernel.held_.empty() || MoveToDisk(*made)) kernel.made_ = made;
+  if (kernel.held_.empty() || MoveToFiles(kernel, *made, has_room) || has_room) kernel.made_ = made;
   return made;
 }
 
@@ -305,19 +318,26 @@ void KernelCache::Run(Kernel& kernel, std::span<const OrtValue* const> inputs,
   std::unique_lock lock(runtime::SessionsLock());
   std::shared_ptr<const Kernel::Made> made = kernel.made_;
   if (!made || made->session->HasLostItsThreads()) {
+    for (size_t i = 0; made && i < made->in_files.size(); ++i) weights_.Evict(*made->in_files[i]);
     kernel.made_ = made = nullptr;
     made = Make(kernel);
   }
   lock.unlock();
-  for (const Weights::Stretch* stretch : made->still_read) weights_.Begin(*stretch, stretch->bytes);
+  for (const Weights::Stretch* stretch : made->still_read)
+    weights_.Begin(*stretch, stretch->bytes, Weights::Ahead::kNothing);
+  for (const Weights::Stretch* stretch : made->in_files) weights_.Begin(*stretch, stretch->bytes);
+  const boost::scope::scope_exit end([&] {
+    for (Weights::Stretch* stretch : made->in_files)
+      weights_.End(*stretch, stretch->bytes, !settings_.least_memory);
+    for (Weights::Stretch* stretch : made->still_read)
+      weights_.End(*stretch, stretch->bytes, !settings_.least_memory);
+  });
   made->session->Run(inputs, outputs);
-  std::ranges::for_each(made->on_disk, ReleasePages);
-  for (Weights::Stretch* stretch : made->still_read) weights_.End(*stretch, stretch->bytes, true);
 }
 
 int64_t KernelCache::packed_bytes() const {
   const std::scoped_lock lock(runtime::SessionsLock());
-  int64_t bytes = 0;
+  int64_t bytes = weights_.resident_packed_bytes();
   for (const Kernel& kernel : kernels_ | std::views::values)
     bytes += kernel.made_ && kernel.made_->packed
                  ? kernel.made_->packed->held() - kernel.spare_bytes_

@@ -5,6 +5,7 @@
 
 #include "onnx_memopt/ort/interface/one_node.h"
 #include "onnx_memopt/ort/interface/seeds.h"
+#include "onnx_memopt/ort/stock/kernel_table.h"
 #include "onnx_memopt/run/session/settings.h"
 #include "onnx_memopt/run/session/weights.h"
 #include "onnx_memopt/shrink/net.h"
@@ -44,7 +45,7 @@ class Kernel {
  public:
   // Whether an allocation may fail while it runs.
   bool may_be_refused() const { return threads_ == 1; }
-  bool reads_unwritten() const { return reads_unwritten_; }
+  bool reads_unwritten() const { return facts_ != nullptr && facts_->reads_unwritten; }
   // Of those that it is fed.
   const std::vector<ElementType>& input_types() const { return input_types_; }
   bool may_be_chained() const { return may_be_chained_; }
@@ -60,15 +61,15 @@ class Kernel {
     std::optional<runtime::Account> packed;
     std::unique_ptr<const runtime::Session> session;
     std::vector<Weights::Stretch*> still_read;  // Of the weights that it holds.
-    std::vector<std::span<std::byte>> on_disk;  // Packed weights that are streamed.
+    std::vector<Weights::Stretch*> in_files;    // Of what it has packed.
   };
 
   // ONNX's inference needs ranks for some operators, and given them refuses others.
-  std::array<std::string, 2> models_;
+  std::vector<std::string> models_;
   std::vector<std::pair<std::string, ValueId>> held_;
   int threads_ = 1;
   bool is_whole_graph_ = false;
-  bool reads_unwritten_ = false;
+  const stock::KernelFacts* facts_ = nullptr;  // Null unless it is of one of the model's nodes.
   std::atomic<bool> may_be_chained_ = false;
   std::vector<ElementType> input_types_;
   int64_t spare_bytes_ = 0;
@@ -92,7 +93,7 @@ class KernelCache {
   void Run(Kernel& kernel, std::span<const OrtValue* const> inputs, std::span<OrtValue*> outputs);
 
   int64_t packed_bytes() const;
-  // Drops packed weights. They are packed again when they are needed.
+  // Drops packed weights that no file holds. They are packed again when they are needed.
   void GiveWay(int64_t bytes);
 
   // What a kernel may take while it packs weights of this size.
@@ -104,7 +105,7 @@ class KernelCache {
   onnx::ModelProto ModelOf(const ChainRequest& request) const;
   int ThreadsFor(const KernelRequest& request);
   std::shared_ptr<const Kernel::Made> Make(Kernel& kernel);
-  bool MoveToDisk(Kernel::Made& made);
+  bool MoveToFiles(const Kernel& kernel, Kernel::Made& made, bool has_room);
 
   const Model& model_;
   const Settings& settings_;
@@ -114,6 +115,8 @@ class KernelCache {
   IdVector<NodeId, size_t> signature_of_;  // Equal for nodes that may share a kernel.
   int64_t prepaid_bytes_ = 0;
   std::map<std::string, Kernel> kernels_;
+  std::optional<std::optional<std::filesystem::path>>
+      shared_folder_;  // Once it has been asked for.
   int own_threads_ = 0;
   size_t chained_nodes_ = 0;
 };

@@ -7,19 +7,62 @@ namespace onnx_memopt::session {
 namespace {
 
 constexpr int64_t kGateBytesPerCall = 1 << 20;
+constexpr int64_t kScoreBytesPerCall = 2 << 20;
+constexpr int64_t kLeastTokensPerCall = 32;
+constexpr size_t kWeightsOfRows = 14;  // An input of QMoE.
 constexpr int64_t kBlocks = 4;
 // Measured with AVX2 and AVX-512. One row has a kernel of its own.
 constexpr int64_t kMostSwappedRows = 96;
 constexpr int64_t kLeastSwappedElements = 16 << 10;
 
+// GroupQueryAttention is causal, so a prompt may come a few tokens at a time. It takes that only
+// for one sequence. Its inputs from the tenth on, but for the sinks, are not known to allow it.
+std::optional<int64_t> TokensPerCall(const parts::Net& net, const rewrite::Op& op) {
+  constexpr size_t kSinks = 11;
+  for (size_t slot = 9; slot < op.inputs.size(); ++slot) {
+    if (op.inputs[slot] && slot != kSinks) return std::nullopt;
+  }
+  const parts::NetTensor& query = net[op.inputs[0]];
+  if (query.dims[0] != 1 || !op.Input(3) || !op.Input(4) || op.outputs.size() != 3 ||
+      !op.outputs[1] || net[op.inputs[3]].type != query.type ||
+      net[op.inputs[3]].dims != net[op.inputs[4]].dims || op.Int("causal", 1) != 1 ||
+      op.Int("sliding_window_cache", 0) != 0)
+    return std::nullopt;
+  const int64_t row_bytes =
+      BytesOf(ElementType::kFloat, op.Int("num_heads", 1) * net[op.outputs[1]].dims[2]);
+  const int64_t tokens =
+      std::max(kScoreBytesPerCall / std::max<int64_t>(row_bytes, 1), kLeastTokensPerCall);
+  return query.dims[1] > 2 * tokens ? std::optional(tokens) : std::nullopt;
+}
+
 }  // namespace
 
+bool IsRecurrent(const Node& node) { return node.Is("LSTM") || node.Is("GRU") || node.Is("RNN"); }
+
+bool IsRouted(const parts::Net& net, const rewrite::Op& op, const Settings& settings) {
+  if (op.node == nullptr || !stock::RoutesToExperts(*op.node) || !op.Input(1) || !op.Input(2) ||
+      op.Input(kWeightsOfRows) ||
+      (HoldsWeights(*op.node) && !settings.pool->limit() && !settings.least_memory))
+    return false;
+  const parts::NetTensor& input = net[op.inputs[0]];
+  const parts::NetTensor& scores = net[op.inputs[1]];
+  if (scores.rank() != 2 || input.rank() < 2 || input.Elements() == 0 ||
+      scores.dims[0] * input.dims.back() != input.Elements() || op.Int("k", 1) < 1 ||
+      op.Int("k", 1) > scores.dims[1])
+    return false;
+  return std::all_of(op.inputs.begin() + 2, op.inputs.end(), [&](parts::TensorId id) {
+    return !id || (net[id].role == parts::Role::kWeight && net[id].rank() > 0 &&
+                   net[id].dims[0] == scores.dims[1]);
+  });
+}
+
 bool HoldsWeights(const Node& node) {
-  return node.bodies.empty() && stock::FactsOf(node).packing == stock::Packing::kNeeded;
+  return node.bodies.empty() && stock::FactsOf(node).packing >= stock::Packing::kNeeded;
 }
 
 std::optional<int64_t> StepsPerCall(const parts::Net& net, const rewrite::Op& op) {
-  if (op.node == nullptr || !(op.node->Is("LSTM") || op.node->Is("GRU") || op.node->Is("RNN")) ||
+  if (op.type == "GroupQueryAttention") return TokensPerCall(net, op);
+  if (op.node == nullptr || !IsRecurrent(*op.node) ||
       op.String("direction", "forward") != "forward" || op.Int("layout", 0) != 0 || op.Input(4))
     return std::nullopt;
   const parts::Extents& input = net[op.inputs[0]].dims;
@@ -45,7 +88,7 @@ bool GainsFromSwapping(const parts::Net& net, const rewrite::Op& op) {
          (bias == nullptr || bias->rank() == 0 || bias->dims.back() == bias->Elements());
 }
 
-Scratch ScratchOf(const parts::Net& net, const rewrite::Op& op, int threads) {
+Scratch ScratchOf(const parts::Net& net, const rewrite::Op& op, const Settings& settings) {
   if (op.node == nullptr) return {};
   const auto operands = [&](const parts::Few<parts::TensorId>& ids) {
     parts::Few<stock::Operand> list;
@@ -55,16 +98,32 @@ Scratch ScratchOf(const parts::Net& net, const rewrite::Op& op, int threads) {
     return list;
   };
   parts::Few<stock::Operand> inputs = operands(op.inputs);
-  const parts::Few<stock::Operand> outputs = operands(op.outputs);
+  parts::Few<stock::Operand> outputs = operands(op.outputs);
   parts::Extents one_call;
   if (const std::optional<int64_t> steps = StepsPerCall(net, op)) {
     one_call = net[op.inputs[0]].dims;
-    one_call[0] = *steps;
+    one_call[IsRecurrent(*op.node) ? 0 : 1] = *steps;
+    inputs[0].dims = {one_call.data(), one_call.size()};
+    if (!IsRecurrent(*op.node)) {
+      inputs[3] = outputs[1];
+      inputs[1] = inputs[2] = outputs[0] = inputs[0];
+    }
+  } else if (IsRouted(net, op, settings)) {
+    one_call = {std::min(inputs[1].dims[0], kMostRoutedRows), inputs[0].dims.back()};
     inputs[0].dims = {one_call.data(), one_call.size()};
   }
-  const stock::KernelRun run{
-      *op.node, {inputs.data(), inputs.size()}, {outputs.data(), outputs.size()}, threads};
-  const std::optional<int64_t> most = stock::MostScratch(run);
+  stock::KernelRun run{
+      *op.node, {inputs.data(), inputs.size()}, {outputs.data(), outputs.size()}, settings.threads};
+  std::optional<int64_t> most = stock::MostScratch(run);
+  // A kernel that cannot run in parts gives up its threads before their scratch crowds out all
+  // else.
+  bool is_bound = most.has_value();
+  if (op.rule == nullptr && most > settings.pool->limit().value_or(INT64_MAX) / 2) {
+    run.threads = 1;
+    const std::optional<int64_t> alone = stock::MostScratch(run);
+    is_bound = alone == most;
+    most = alone;
+  }
   const int64_t heap = stock::MostHeap(run);
   int64_t bytes = most.value_or(0) + heap;
   if (!most) {
@@ -72,8 +131,7 @@ Scratch ScratchOf(const parts::Net& net, const rewrite::Op& op, int threads) {
   }
   if (GainsFromSwapping(net, op)) bytes += outputs[0].Bytes();
   // It may come in a few blocks, each with its own padding.
-  return {bytes == 0 ? 0 : kBlocks * runtime::Pool::Footprint(bytes / kBlocks + 1),
-          most.has_value(), heap};
+  return {bytes == 0 ? 0 : kBlocks * runtime::Pool::Footprint(bytes / kBlocks + 1), is_bound, heap};
 }
 
 }  // namespace onnx_memopt::session

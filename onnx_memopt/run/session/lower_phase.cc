@@ -26,23 +26,12 @@ NodeId NodeOf(const Model& model, const rewrite::Op& op) {
   return op.node != nullptr ? NodeId(op.node - model.nodes().data()) : NodeId();
 }
 
-ValueRef Filled(ElementType type, const Extents& dims, const auto& numbers) {
-  runtime::Array array{type, {dims.begin(), dims.end()}};
-  for (const auto number : numbers) {
-    if (runtime::IsFloatingPoint(type)) {
-      runtime::AppendNumber(type, static_cast<double>(number), array.bytes);
-    } else {
-      const auto whole = static_cast<int64_t>(number);
-      array.bytes.append(reinterpret_cast<const char*>(&whole), BitsOf(type) / 8);
-    }
-  }
-  return ValueRef::Of(array);
-}
-
 class Lowerer {
  public:
-  Lowerer(const Model& model, const Weights& weights, KernelCache& kernels, PhaseDraft& draft)
+  Lowerer(const Model& model, const Settings& settings, const Weights& weights,
+          KernelCache& kernels, PhaseDraft& draft)
       : model_(model),
+        settings_(settings),
         weights_(weights),
         kernels_(kernels),
         draft_(draft),
@@ -50,8 +39,11 @@ class Lowerer {
         net_(draft.work.net),
         phase_(std::make_unique<Phase>()),
         constants_(draft.constants.begin(), draft.constants.end()) {
-    for (const auto& [tensor, number] : work_.numbers)
-      constants_[tensor] = Filled(net_[tensor].type, {}, std::array{number});
+    for (const auto& [tensor, number] : work_.numbers) {
+      runtime::Array array{net_[tensor].type};
+      runtime::AppendNumber(array.type, number, array.bytes);
+      constants_[tensor] = ValueRef::Of(array);
+    }
   }
 
   std::unique_ptr<Phase> Lower(const OpOrder& order, double streaming_seconds) && {
@@ -76,6 +68,9 @@ class Lowerer {
     ValueRef& start = phase_->registers.emplace_back();
     if (const auto constant = constants_.find(id); constant != constants_.end()) {
       start = constant->second;
+    } else if (const auto slopes = draft_.element_slopes.find(id);
+               slopes != draft_.element_slopes.end()) {
+      return registers_[id] = GrowingConstant(id, slopes->second);
     } else if (net_[id].role != Role::kActivation && net_[id].literal) {
       start = Filled(net_[id].type, net_[id].dims, *net_[id].literal);
       phase_->own_bytes += kBytesPerConstant + std::ssize(start.bytes());
@@ -83,12 +78,28 @@ class Lowerer {
     return registers_[id] = static_cast<Register>(phase_->registers.size() - 1);
   }
 
+  // Every layer of a decoder has the same few, and each is made anew in each run.
+  Register GrowingConstant(TensorId id, const std::vector<int64_t>& slopes) {
+    const Growing elements{net_[id].literal.value(), slopes};
+    const auto [entry, is_new] = growing_constants_.try_emplace(
+        {net_[id].type, net_[id].dims, elements}, phase_->registers.size() - 1);
+    if (is_new)
+      phase_->growing_constants.push_back({entry->second, net_[id].type, net_[id].dims, elements});
+    return entry->second;
+  }
+
+  Growing DimsOf(TensorId id) const {
+    const auto slopes = draft_.dim_slopes.find(id);
+    return {net_[id].dims,
+            slopes != draft_.dim_slopes.end() ? slopes->second : std::vector<int64_t>()};
+  }
+
   Result ResultOf(TensorId id) {
-    Result result{RegisterOf(id), net_[id].type, net_[id].dims};
+    Result result{RegisterOf(id), net_[id].type, DimsOf(id)};
     if (const auto output = draft_.output_of.find(id); output != draft_.output_of.end()) {
       const std::vector<ValueId>& outputs = model_[kMainScope].outputs;
       result.output = std::ranges::find(outputs, output->second.value) - outputs.begin();
-      result.output_dims = net_[output->second.tensor].dims;
+      result.output_dims = DimsOf(output->second.tensor);
     }
     return result;
   }
@@ -150,6 +161,10 @@ class Lowerer {
           step.overwritable.push_back(RegisterOf(op.inputs[slot]));
       }
     }
+    // A window must be open before the loop that writes through it.
+    if (!work_.windows.empty())
+      std::ranges::stable_partition(
+          steps, [](const Step& step) { return step.kind == Step::Kind::kWindow; });
     phase_->own_bytes += std::ssize(steps) * static_cast<int64_t>(sizeof(Step));
     return steps;
   }
@@ -177,12 +192,16 @@ class Lowerer {
     const std::optional<int64_t> steps_per_call =
         draft_.is_lone ? std::nullopt : StepsPerCall(net_, op);
     if (steps_per_call) {
-      step.kind = Step::Kind::kRecur;
+      step.kind = IsRecurrent(*op.node) ? Step::Kind::kRecur : Step::Kind::kAttend;
       step.parted = std::make_unique<Step::Parted>(Step::Parted{.unit = *steps_per_call});
-      CarryState(op);
+      if (step.kind == Step::Kind::kRecur) CarryState(op);
+    } else if (!draft_.is_lone && IsRouted(net_, op, settings_)) {
+      step.kind = Step::Kind::kRoute;
+      step.parted = std::make_unique<Step::Parted>(
+          Step::Parted{.unit = kMostRoutedRows, .keeps_experts = !settings_.least_memory});
     }
     for (const TensorId output : op.outputs) {
-      if (output) step.results.push_back(ResultOf(output));
+      if (output && !work_.windows.contains(output)) step.results.push_back(ResultOf(output));
     }
     if (detail.kind == Detail::Kind::kLoop) {
       step.kind = Step::Kind::kLoop;
@@ -217,14 +236,14 @@ class Lowerer {
       TensorId& start = op.inputs[kFirstStateSlot + i];
       if (start) continue;
       start = NewTensor(dims, type);
-      constants_[start] = Filled(type, dims, std::vector<int>(net_[start].Elements()));
+      constants_[start] = Filled(type, dims, Extents(net_[start].Elements()));
     }
   }
 
   void LowerKernel(const rewrite::Op& op, Step& step, int64_t calls) {
     KernelRequest request{op};
-    const Scratch scratch = draft_.is_lone ? Scratch{op.scratch, false, op.scratch}
-                                           : ScratchOf(net_, op, work_.threads);
+    const Scratch scratch =
+        draft_.is_lone ? Scratch{op.scratch, false, op.scratch} : ScratchOf(net_, op, settings_);
     request.is_bounded = scratch.is_bound;
     step.heap = scratch.heap;
     for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
@@ -233,15 +252,21 @@ class Lowerer {
       if (!id) continue;
       operand.type = draft_.is_lone ? draft_.lone_types[slot]
                                     : runtime::InputType{net_[id].type, net_[id].rank()};
-      const bool is_state = step.kind == Step::Kind::kRecur && (slot == 5 || slot == 6);
+      const bool is_state = slot <= 6 && ((step.kind == Step::Kind::kRecur && slot >= 5) ||
+                                          (step.kind == Step::Kind::kAttend && slot >= 3));
+      const bool is_routed = step.kind == Step::Kind::kRoute;
       if (is_state) step.parted->state_inputs.push_back(step.inputs.size());
-      if (op.node != nullptr && slot > 0 && !is_state && HoldsWeights(*op.node) &&
+      if (op.node != nullptr && slot > 0 && !is_state && !is_routed && HoldsWeights(*op.node) &&
           constants_.contains(id) && net_[id].source) {
         operand.held = net_[id].source;
         continue;
       }
       step.inputs.push_back(RegisterOf(id));
-      NoteWeight(step, id, calls);
+      if (is_routed && slot >= 2 && !weights_.ExpertsOf(net_[id].source).empty()) {
+        step.parted->experts.push_back(weights_.ExpertsOf(net_[id].source));
+      } else {
+        NoteWeight(step, id, calls);
+      }
     }
     step.kernel = &kernels_.For(request);
   }
@@ -264,6 +289,12 @@ class Lowerer {
                      .length = net_[part].Extent(detail.cut),
                      .is_view = op.is_view});
     step.inputs = {RegisterOf(detail.whole)};
+    if (work_.windows.contains(part)) {
+      step.kind = Step::Kind::kWindow;
+      step.parted->is_written = !takes;
+      step.results = {{RegisterOf(part)}};
+      return;
+    }
     if (takes && !op.is_view) NoteWeight(step, detail.whole, calls);
     if (!takes && !detail.reducer) step.inputs.push_back(RegisterOf(part));
     if (!detail.reducer) return;
@@ -322,6 +353,7 @@ class Lowerer {
   }
 
   const Model& model_;
+  const Settings& settings_;
   const Weights& weights_;
   KernelCache& kernels_;
   PhaseDraft& draft_;
@@ -329,6 +361,7 @@ class Lowerer {
   parts::Net& net_;
   std::unique_ptr<Phase> phase_;
   std::map<TensorId, ValueRef> constants_;
+  std::map<std::tuple<ElementType, Extents, Growing>, Register> growing_constants_;
   IdVector<TensorId, Register> registers_;
   std::map<Weights::Stretch*, double> streaming_seconds_;
   std::set<const Weights::Stretch*> is_cut_;
@@ -348,16 +381,17 @@ Peak PeakOf(const Model& model, const parts::Work& work, const OpOrder& order) {
   return peak;
 }
 
-std::unique_ptr<Phase> LowerPhase(const Model& model, const Weights& weights, KernelCache& kernels,
-                                  PhaseDraft& draft, const parts::Split& split,
-                                  double streaming_seconds) {
+std::unique_ptr<Phase> LowerPhase(const Model& model, const Settings& settings,
+                                  const Weights& weights, KernelCache& kernels, PhaseDraft& draft,
+                                  const parts::Split& split, double streaming_seconds) {
   const Peak peak = PeakOf(model, draft.work, split.order);
   const auto outputs = draft.output_of;
   std::unique_ptr<Phase> phase =
-      Lowerer(model, weights, kernels, draft).Lower(split.order, streaming_seconds);
+      Lowerer(model, settings, weights, kernels, draft).Lower(split.order, streaming_seconds);
   draft.output_of = outputs;
   phase->premises = draft.premises;
   phase->end = draft.end;
+  phase->most_slack = draft.most_slack;
   phase->peak = peak;
   phase->given_bytes = draft.given_bytes;
   phase->output_bytes = draft.output_bytes;

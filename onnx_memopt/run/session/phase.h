@@ -11,23 +11,43 @@
 // A phase is a run of nodes whose shapes are all known when it starts. It ends where the data
 // decides a size or a branch. It is planned for the shapes that arrive, and never changes
 // afterwards.
+//
+// A decoder's cache is longer for each token. So a phase may serve a stretch of lengths: it is
+// planned for the longest, and a run whose cache is shorter by some `slack` takes a multiple of
+// that off each size that grows.
 namespace onnx_memopt::session {
 
 using parts::Extents;
 using parts::Few;
+
+// The values of a run so far. A weight's is empty, unless the caller has replaced it.
+using Values = IdVector<ValueId, runtime::ValueRef>;
 
 // The tensors of a phase lie in numbered registers.
 using Register = int32_t;
 inline constexpr Register kNoRegister = -1;
 inline constexpr int64_t kBytesPerConstant = 512;
 
+inline std::span<const int64_t> SpanOf(const Extents& dims) { return {dims.data(), dims.size()}; }
+
+// Numbers, and by how much each grows with the cache's length.
+struct Growing {
+  Extents longest;
+  std::vector<int64_t> slopes;  // Empty if none grows.
+
+  Extents At(int64_t slack) const;
+  bool operator<(const Growing& other) const {
+    return std::tie(longest, slopes) < std::tie(other.longest, other.slopes);
+  }
+};
+
 struct Result {
   Register to = kNoRegister;
   ElementType type = ElementType::kUndefined;
-  Extents dims;
+  Growing dims;
   // If these bytes become an output of the model: its position, and its own shape.
   std::optional<size_t> output;
-  Extents output_dims;
+  Growing output_dims;
 };
 
 struct WeightUse {
@@ -42,13 +62,16 @@ struct Step {
     kLone,  // A kernel whose outputs only it can tell, and allocates.
     kView,
     kCopy,
-    kRows,   // A Gather from the file of weights.
-    kRecur,  // A recurrent layer, called for `unit` time steps at a time.
+    kRows,    // A Gather from the file of weights.
+    kRecur,   // A recurrent layer, called for `unit` time steps at a time.
+    kAttend,  // Causal attention with a cache, called for `unit` tokens at a time.
+    kRoute,   // A mixture of experts, called for at most `unit` tokens at a time.
     kLoop,
     kChain,  // One kernel that does what its body does. See chains.h.
     kTake,   // These three are as in parts::Detail. Their first input is the whole.
     kPut,
     kTotal,
+    kWindow,  // In place of a Take or a Put whose part is never made.
   };
 
   Kind kind = Kind::kKernel;
@@ -73,7 +96,12 @@ struct Step {
     int64_t unit = 0;
     int64_t length = 0;  // Of a part.
     bool is_view = false;
-    Few<size_t> state_inputs;  // Of a recurrent layer. Its last results are their next values.
+    bool is_written = false;  // Of a window.
+    // Of a recurrent layer, whose last results are their next values. Of attention: the two caches
+    // and their two lengths.
+    Few<size_t> state_inputs;
+    std::vector<std::span<Weights::Stretch* const>> experts;  // For each operand that has them.
+    bool keeps_experts = true;
     Kernel* combine = nullptr;
     Kernel* weigh = nullptr;  // For a mean.
   };
@@ -90,8 +118,14 @@ struct Premise {
   bool is_only_owner = false;
   std::optional<std::string> bytes;  // If they decide a size.
 
-  bool Holds(const runtime::ValueRef& now) const;
+  uint32_t growing_axes = 0;  // One bit for each. They are shorter than in `shape` by the slack.
+
+  // Whether it holds of all but the sizes of the axes.
+  bool IsLike(const runtime::ValueRef& now) const;
 };
+
+// A tensor of these whole numbers.
+runtime::ValueRef Filled(ElementType type, const Extents& dims, const Extents& numbers);
 
 // What is live at a phase's peak.
 struct Peak {
@@ -102,10 +136,22 @@ struct Peak {
 };
 
 struct Phase {
+  // Nothing unless the phase serves these values.
+  std::optional<int64_t> SlackFor(const Values& values) const;
+  std::vector<runtime::ValueRef> RegistersAt(int64_t slack) const;
+
   std::vector<Premise> premises;
+  int64_t most_slack = 0;
   size_t end = 0;  // The position of the first node after it.
 
   std::vector<runtime::ValueRef> registers;  // As they start: constants, and otherwise empty.
+  struct GrowingConstant {
+    Register to = kNoRegister;
+    ElementType type = ElementType::kUndefined;
+    Extents dims;
+    Growing elements;
+  };
+  std::vector<GrowingConstant> growing_constants;
   struct Link {
     ValueId value;
     Register to = kNoRegister;

@@ -46,10 +46,6 @@ bool SpellsOutBlocks(const NetTensor& plain, const NetTensor& blocked) {
   return block > 0 && plain.dims == Extents{dims[0], dims[1] / block, dims[2], dims[3], block};
 }
 
-bool AreNumbers(const std::optional<std::vector<Expr>>& elements) {
-  return elements && AllNumbers(*elements);
-}
-
 // The longest string of a tensor, and all their lengths together.
 std::pair<int64_t, int64_t> StringLengths(const ValueRef& value) {
   std::pair<int64_t, int64_t> lengths;
@@ -63,25 +59,24 @@ std::pair<int64_t, int64_t> StringLengths(const ValueRef& value) {
 
 }  // namespace
 
-bool Premise::Holds(const ValueRef& now) const {
-  if (!now || !is_set) return bool{now} == is_set;
-  return now.kind() == kind && now.type() == type && now.shape() == shape &&
-         now.IsOnlyOwner() == is_only_owner && (!bytes || *bytes == TextOf(now));
-}
-
 class PhaseDrafter::Builder {
  public:
-  Builder(PhaseDrafter& drafter, ScopeId scope, const Values& values)
+  Builder(PhaseDrafter& drafter, ScopeId scope, const Values& values, Growth growth = {})
       : drafter_(drafter),
         model_(drafter.model_),
         shapes_(drafter.sweep_.so_far()),
         scope_(scope),
         values_(values),
+        growth_(std::move(growth)),
         net_(draft_.work.net) {
-    const int threads = draft_.work.threads = drafter.settings_.threads;
+    drafter.sweep_.ForgetCauses();
+    draft_.most_slack = growth_.most;
+    if (growth_.most > 0) grown_ = drafter.sweep_.NewSymbol({0, growth_.most});
+    draft_.work.threads = drafter.settings_.threads;
     draft_.work.footprint_of = FootprintOf;
-    draft_.work.scratch_of = [threads](const parts::Net& net, const rewrite::Op& op) {
-      return ScratchOf(net, op, threads).bytes;
+    draft_.work.scratch_of = [&settings = drafter.settings_](const parts::Net& net,
+                                                             const rewrite::Op& op) {
+      return ScratchOf(net, op, settings).bytes;
     };
     net_.is_run_as_it_is = true;
     net_.alignment = 1;
@@ -96,20 +91,15 @@ class PhaseDrafter::Builder {
     const Operator* entry = Recognize(node);
     if (entry == nullptr || !node.bodies.empty()) return false;
     if (!Sweep(id)) return false;
-    const auto is_sized = [&](ValueId value) {
-      return !value || (shapes_[value].IsExact() && BitsOf(shapes_[value].type) > 0);
-    };
+    const auto is_sized = [&](ValueId value) { return !value || IsSized(shapes_[value]); };
     if (!std::ranges::all_of(node.inputs, is_sized) || !std::ranges::all_of(node.outputs, is_sized))
       return false;
     for (const ValueId output : node.outputs) {
       if (output) made_.push_back(output);
       if (output) known_[output.index()] = {};
     }
-    const auto is_known = [&](ValueId value) {
-      return !value || (IsInteger(shapes_[value].type) && AreNumbers(shapes_[value].elements));
-    };
-    if (!std::ranges::all_of(node.outputs, is_known)) AddOp(node, *entry);
-    return true;
+    const auto is_known = [&](ValueId value) { return !value || IsKnown(shapes_[value]); };
+    return std::ranges::all_of(node.outputs, is_known) || AddOp(node, *entry);
   }
 
   // Returns whether the values of some of the node's operands are now taken into account.
@@ -176,7 +166,7 @@ class PhaseDrafter::Builder {
           !values_[value].IsOnlyOwner())
         continue;
       net_.ops[draft_.order[0]].outputs.push_back(tensor);
-      draft_.given_bytes += net_[tensor].bytes;
+      draft_.given_bytes += runtime::Pool::Footprint(std::ssize(values_[value].bytes()));
     }
     draft_.order = WithoutDeadOps(draft_.work, draft_.order);
     return std::move(draft_);
@@ -188,6 +178,59 @@ class PhaseDrafter::Builder {
     return node.inputs.size() == 1
                ? !node.Is("ConstantOfShape") && !node.op_type.ends_with("Window")
                : !node.op_type.ends_with("Range") && !node.Is("MelWeightMatrix");
+  }
+
+  // Whether it is a number, plus a multiple of what the cache has grown by.
+  bool IsLinear(const Expr& number) const {
+    if (number.IsNumber()) return true;
+    return growth_.most > 0 && number.HasOnlySymbolsBelow(1) &&
+           number == number.Evaluate({0}) + grown_ * SlopeOf(number);
+  }
+  static int64_t SlopeOf(const Expr& linear) {
+    return linear.IsNumber() ? 0 : linear.Evaluate({1}) - linear.Evaluate({0});
+  }
+
+  // A tensor that grows is never empty, and is largest at the end.
+  bool IsSized(const ValueShape& shape) const {
+    const auto is_sized = [&](const Expr& dim) {
+      return dim.IsNumber() || (IsLinear(dim) && SlopeOf(dim) > 0 && dim.Evaluate({0}) > 0 &&
+                                BitsOf(shape.type) >= 8);
+    };
+    return shape.dims && BitsOf(shape.type) > 0 && std::ranges::all_of(*shape.dims, is_sized);
+  }
+
+  bool IsKnown(const ValueShape& shape) const {
+    return IsInteger(shape.type) && shape.elements && shape.IsExact() &&
+           std::ranges::all_of(*shape.elements, [&](const Expr& one) { return IsLinear(one); });
+  }
+
+  Extents Longest(const std::vector<Expr>& numbers, TensorId of,
+                  std::map<TensorId, std::vector<int64_t>>& slopes) const {
+    Extents longest;
+    const bool grows = !AllNumbers(numbers);
+    for (const Expr& number : numbers) {
+      longest.push_back(number.IsNumber() ? number.Number() : number.Evaluate({growth_.most}));
+      if (grows) slopes[of].push_back(SlopeOf(number));
+    }
+    return longest;
+  }
+
+  bool Grows(const rewrite::Op& op) const {
+    const auto grows = [&](TensorId id) {
+      return draft_.dim_slopes.contains(id) || draft_.element_slopes.contains(id);
+    };
+    return std::ranges::any_of(op.inputs, grows) || std::ranges::any_of(op.outputs, grows);
+  }
+
+  // How a kernel is called with its weights depends on the sizes of its other operands.
+  bool NeedsExactSizes(const rewrite::Op& op) const {
+    const auto is_large_weight = [&](TensorId id) {
+      return id && net_[id].role == Role::kWeight && net_[id].bytes > 0;
+    };
+    return op.node != nullptr &&
+           (IsRecurrent(*op.node) || (std::ranges::any_of(op.inputs, is_large_weight) &&
+                                      (op.rule != nullptr ? op.rule->arithmetic != nullptr
+                                                          : !op.type.ends_with("Attention"))));
   }
 
   const ValueRef& ValueOf(ValueId value) const {
@@ -221,8 +264,16 @@ class PhaseDrafter::Builder {
     ValueShape shape;
     if (value.kind() == ValueKind::kTensor)
       shape = {value.type(), Dims(value.shape().begin(), value.shape().end())};
-    if (drafter_.decides_size_[id] != 0 && MayDecideSize(value))
+    if (const auto axes = growth_.axes.find(id); axes != growth_.axes.end()) {
+      premise.growing_axes = axes->second;
+      for (size_t axis = 0; axis < premise.shape.size(); ++axis) {
+        if ((axes->second >> axis & 1) == 0) continue;
+        shape.dims.value()[axis] = premise.shape[axis] + grown_;
+        premise.shape[axis] += growth_.most;
+      }
+    } else if (drafter_.decides_size_[id] != 0 && MayDecideSize(value)) {
       DecodeElements(premise.bytes.emplace(TextOf(value)), shape);
+    }
     drafter_.is_defined_[id] = 0;
     drafter_.sweep_.Assume(id, std::move(shape));
     draft_.premises.push_back(std::move(premise));
@@ -233,25 +284,21 @@ class PhaseDrafter::Builder {
     TensorId& known = known_.at(id.index());
     if (known) return known;
     const ValueShape& shape = shapes_[id];
-    NetTensor tensor{.type = shape.type,
-                     .source = id,
-
-                     .literal = rewrite::LiteralOf(shape)};
-    for (const Expr& dim : shape.dims.value_or(Dims())) tensor.dims.push_back(dim.Number());
+    known = TensorId(net_.tensors.size());
+    NetTensor tensor{.type = shape.type, .source = id, .literal = rewrite::LiteralOf(shape)};
+    if (shape.dims) tensor.dims = Longest(*shape.dims, known, draft_.dim_slopes);
     if (const int32_t block = drafter_.program_.BlockOf(id); block > 0 && tensor.rank() == 4)
       tensor.block_channels = block;
     tensor.bytes = FootprintOf(tensor);
-    known = TensorId(net_.tensors.size());
     if (values_[id]) {
       draft_.loads.push_back({id, known});
     } else if (const ValueRef& weight = drafter_.weights_[id]) {
       tensor.role = Role::kWeight;
       if (drafter_.weights_.StretchOf(id) == nullptr) tensor.bytes = 0;
       draft_.constants.emplace_back(known, weight);
-    } else if (IsInteger(shape.type) && AreNumbers(shape.elements) && !is_making_) {
+    } else if (IsKnown(shape) && !is_making_) {
       tensor.role = Role::kShape;
-      tensor.literal.emplace();
-      for (const Expr& element : *shape.elements) tensor.literal->push_back(element.Number());
+      tensor.literal = Longest(shape.elements.value(), known, draft_.element_slopes);
     }
     return net_.tensors.Add(std::move(tensor));
   }
@@ -312,20 +359,30 @@ class PhaseDrafter::Builder {
   parts::Detail DetailOf(const rewrite::Op& op) const {
     parts::Detail detail;
     detail.reads_rows = op.node->Is("Gather") && op.Int("axis", 0) == 0 && IsTable(op.inputs[0]);
-    detail.needs_whole_weights = detail.reads_rows || HoldsWeights(*op.node);
+    const bool routes = IsRouted(net_, op, drafter_.settings_);
+    const bool holds = HoldsWeights(*op.node) && !routes;
+    detail.needs_whole_weights = detail.reads_rows || holds;
     for (const TensorId input : op.inputs) {
-      if (input && net_[input].role == Role::kWeight && HoldsWeights(*op.node))
-        detail.packing_bytes += KernelCache::PackingBytes(net_[input].bytes);
+      if (!input || net_[input].role != Role::kWeight) continue;
+      if (holds) detail.packing_bytes += KernelCache::PackingBytes(net_[input].bytes);
+      if (const auto experts = drafter_.weights_.ExpertsOf(net_[input].source);
+          routes && !experts.empty())
+        detail.unread_bytes +=
+            net_[input].bytes -
+            op.Int("k", 1) * runtime::Pool::Footprint(std::ssize(experts[0]->bytes));
     }
     return detail;
   }
 
-  void AddOp(const Node& node, const Operator& entry) {
+  bool AddOp(const Node& node, const Operator& entry) {
     rewrite::Op op{.type = node.op_type, .node = &node};
     op.pinned = IsRandom(node, entry.aliasing, shapes_);
     for (const std::span<const ValueId> values : {node.inputs, node.outputs}) {
       for (const ValueId value : values) {
-        if (value) drafter_.sizes_[value] = shapes_[value].bytes;
+        if (!value) continue;
+        const ValueShape& shape = shapes_[value];
+        drafter_.sizes_[value] = shape.IsExact() ? std::optional<Expr>(shape.bytes)
+                                                 : shape.ElementCount() * BytesOf(shape.type, 1);
       }
     }
     const ReuseChances chances = FindReuseChances(node, entry.aliasing, shapes_, drafter_.sizes_);
@@ -336,7 +393,7 @@ class PhaseDrafter::Builder {
     while (!op.outputs.back()) op.outputs.pop_back();
     op.is_view = op.outputs.size() == 1 && !chances.view_starts.empty() &&
                  chances.view_starts[0] == Expr(0) &&
-                 shapes_[node.inputs[0]].bytes == shapes_[node.outputs[0]].bytes;
+                 drafter_.sizes_[node.inputs[0]] == drafter_.sizes_[node.outputs[0]];
     for (const ValueId input : node.inputs.first(op.is_view ? 1 : node.inputs.size())) {
       if (op.inputs.size() < 8 && std::ranges::count(chances.overwritable, input) > 0 &&
           !op.is_view)
@@ -362,9 +419,14 @@ class PhaseDrafter::Builder {
       // A streamed weight is copied, since nothing would release the pages behind its view.
       op.is_view = input.role != Role::kWeight || input.bytes == 0;
     }
+    const bool grows = growth_.most > 0 && Grows(op);
+    if (grows && NeedsExactSizes(op)) return false;
+    if (grows) op.rule = nullptr;
     if (node.domain == kMicrosoftDomain) ReadRowsOfFusedLookup(op);
     parts::Detail detail = op.node != nullptr ? DetailOf(op) : parts::Detail();
+    detail.grows = grows;
     draft_.order.push_back(draft_.work.Add(std::move(op), std::move(detail)));
+    return true;
   }
 
   // An output is written where the caller will find it, and so not over an input.
@@ -447,6 +509,8 @@ class PhaseDrafter::Builder {
   const Shapes& shapes_;
   ScopeId scope_;
   const Values& values_;
+  Growth growth_;
+  Expr grown_;  // By how much the cache is longer than in these values. It is the first symbol.
   PhaseDraft draft_;
   parts::Net& net_;
   boost::unordered_flat_map<int32_t, TensorId> known_;
@@ -466,7 +530,6 @@ PhaseDrafter::PhaseDrafter(const Model& model, const Program& program, const Wei
       sizes_(model.values().size()) {}
 
 PhaseDraft PhaseDrafter::Draft(ScopeId scope, size_t position, const Values& values) {
-  sweep_.ForgetCauses();
   const std::vector<NodeId>& order = program_.OrderOf(scope);
   Builder builder(*this, scope, values);
   size_t end = position;
@@ -475,6 +538,15 @@ PhaseDraft PhaseDrafter::Draft(ScopeId scope, size_t position, const Values& val
   if (builder.LookAtValuesOf(order[position])) return Draft(scope, position, values);
   builder.AddLone(order[position]);
   return std::move(builder).Finish(position + 1);
+}
+
+std::optional<PhaseDraft> PhaseDrafter::DraftGrowing(ScopeId scope, size_t position, size_t end,
+                                                     const Values& values, const Growth& growth) {
+  Builder builder(*this, scope, values, growth);
+  for (; position < end; ++position) {
+    if (!builder.Add(program_.OrderOf(scope)[position])) return std::nullopt;
+  }
+  return std::move(builder).Finish(end);
 }
 
 }  // namespace onnx_memopt::session

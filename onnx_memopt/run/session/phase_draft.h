@@ -8,8 +8,11 @@
 
 namespace onnx_memopt::session {
 
-// The values of a run so far. A weight's is empty, unless the caller has replaced it.
-using Values = IdVector<ValueId, runtime::ValueRef>;
+// Which axes of the values are to grow, all alike, and by how much at most.
+struct Growth {
+  std::map<ValueId, uint32_t> axes;  // One bit for each.
+  int64_t most = 0;
+};
 
 // A phase at its shapes, before any loop is chosen.
 struct PhaseDraft {
@@ -17,6 +20,10 @@ struct PhaseDraft {
   parts::OpOrder order;
   std::vector<Premise> premises;
   size_t end = 0;
+  // The net has the longest sizes. These are as in Growing, for axes and for a shape's elements.
+  int64_t most_slack = 0;
+  std::map<parts::TensorId, std::vector<int64_t>> dim_slopes;
+  std::map<parts::TensorId, std::vector<int64_t>> element_slopes;
   // Its one node makes outputs whose sizes are not known ahead.
   bool is_lone = false;
   std::vector<runtime::InputType> lone_types;
@@ -44,6 +51,9 @@ class PhaseDrafter {
 
   // Throws CheckFailed if there is a limit, and the first node's memory cannot be bounded.
   PhaseDraft Draft(ScopeId scope, size_t position, const Values& values);
+  // Nothing unless one plan is proven to serve all the lengths, at least as far as `end`.
+  std::optional<PhaseDraft> DraftGrowing(ScopeId scope, size_t position, size_t end,
+                                         const Values& values, const Growth& growth);
 
  private:
   class Builder;

@@ -29,6 +29,32 @@ constexpr size_t kMostRemembered = 32;
 constexpr int64_t kRoomForOtherKernels = 128 << 10;
 constexpr int64_t kMostLightBytes = 1 << 20;
 constexpr double kMostLightCalls = 10;
+// A plan for several lengths serves this many tokens, and holds room for them from the start.
+constexpr int64_t kMostGrowth = 63;
+constexpr int64_t kLongestStep = 8;
+constexpr int kExactPlansAfterFailure = 16;
+
+// Nothing unless the values are as the phase last served them, but for a cache that is a few
+// tokens longer.
+std::optional<Growth> GrowthSince(const Phase& last, const Values& values) {
+  Growth growth{.most = kMostGrowth};
+  std::optional<int64_t> step;
+  bool has_cache = false;
+  for (const Premise& premise : last.premises) {
+    const runtime::ValueRef& now = values[premise.value];
+    if (!premise.IsLike(now) || premise.shape.size() > 32) return std::nullopt;
+    for (size_t axis = 0; axis < premise.shape.size(); ++axis) {
+      const int64_t longer = now.shape()[axis] - premise.shape[axis];
+      if (longer == 0) continue;
+      if (longer != step.value_or(longer) || longer < 0 || longer > kLongestStep)
+        return std::nullopt;
+      step = longer;
+      growth.axes[premise.value] |= 1U << axis;
+      has_cache |= premise.shape.size() >= 3;
+    }
+  }
+  return has_cache ? std::optional(growth) : std::nullopt;
+}
 
 }  // namespace
 
@@ -54,9 +80,7 @@ std::shared_ptr<const Phase> PhasePlanner::Plan(ScopeId scope, size_t position,
   Remembered& remembered = remembered_[{scope, position}];
   for (auto known = remembered.begin(); known != remembered.end(); ++known) {
     const Phase& phase = **known;
-    if (!std::ranges::all_of(phase.premises,
-                             [&](const Premise& one) { return one.Holds(values[one.value]); }))
-      continue;
+    if (!phase.SlackFor(values)) continue;
     const int64_t room = Room(held, phase.given_bytes);
     if (phase.peak.bytes > std::min(room, most) ||
         (phase.squeezed_into && room / 2 > *phase.squeezed_into))
@@ -66,13 +90,32 @@ std::shared_ptr<const Phase> PhasePlanner::Plan(ScopeId scope, size_t position,
   }
   // A plan's constants belong to no run.
   const runtime::Account::Use use(runtime::Account::Default());
-  PhaseDraft draft = drafter_.Draft(scope, position, values);
-  const bool depends_on_strings = draft.string_bytes > 0;
-  std::shared_ptr<const Phase> phase = Make(std::move(draft), held, most);
-  if (!depends_on_strings) Remember(remembered, phase);
+  std::shared_ptr<const Phase> phase;
+  if (!remembered.empty() && most == INT64_MAX)
+    phase = MakeGrowing(scope, position, values, held, *remembered.front());
+  if (!phase) phase = Make(drafter_.Draft(scope, position, values), held, most);
+  if (phase->lone_string_bytes.value_or(0) == 0) Remember(remembered, phase);
   // A long search leaves holes in the heap, and the plan leaves no room for them.
   if (phase->squeezed_into || (settings_.least_memory && !phase->loops.empty())) TrimHeap();
   return phase;
+}
+
+std::shared_ptr<const Phase> PhasePlanner::MakeGrowing(ScopeId scope, size_t position,
+                                                       const Values& values, int64_t held,
+                                                       const Phase& last) {
+  const std::optional<Growth> growth =
+      last.lone_string_bytes ? std::nullopt : GrowthSince(last, values);
+  if (!growth || std::exchange(exact_plans_owed_, std::max(exact_plans_owed_ - 1, 0)) > 0)
+    return nullptr;
+  std::optional<PhaseDraft> draft =
+      drafter_.DraftGrowing(scope, position, last.end, values, *growth);
+  try {
+    if (draft) return Make(std::move(*draft), held, INT64_MAX);
+  } catch (const TooLarge&) {
+    draft.reset();  // The lengths before the longest may well fit.
+  }
+  exact_plans_owed_ = kExactPlansAfterFailure;
+  return nullptr;
 }
 
 std::shared_ptr<const Phase> PhasePlanner::Make(PhaseDraft draft, int64_t held, int64_t most) {
@@ -87,26 +130,29 @@ std::shared_ptr<const Phase> PhasePlanner::Make(PhaseDraft draft, int64_t held, 
           whole.seconds * thrift.in_all &&
       4 * std::ranges::max(ProfileOf(work, whole.order).before) < weight_bytes;
   parts::Split split = is_all_weights ? whole : SplitWhileCheap(work, whole, 1 + thrift.loops);
-  // Packing again in each call is slow, so packed weights get room before parts do.
+  // Packed weights that have no file get room before parts do, since packing again in each call is
+  // slow.
   int64_t packed = 0;
   for (const parts::OpId id : whole.order) packed += work[id].packing_bytes * 3 / 4;
   std::optional<int64_t> squeezed_into;
   // New kernels take room too, so a plan may have to be made again.
   while (true) {
     int64_t room = std::min(Room(held, draft.given_bytes), most);
-    if (const Peak peak = PeakOf(model_, work, split.order);
-        settings_.arena_budget &&
-        peak.bytes - peak.scratch - peak.window - draft.output_bytes > *settings_.arena_budget)
-      room = std::min(room, *settings_.arena_budget + draft.output_bytes);
-    if (split.peak > room - (squeezed_into ? 0 : packed)) {
+    if (const std::optional<int64_t> budget = settings_.arena_budget) {
+      const Peak peak = PeakOf(model_, work, split.order);
+      if (peak.bytes - peak.scratch - peak.window - draft.output_bytes > *budget)
+        room = std::min(room, *budget + draft.output_bytes);
+    }
+    const int64_t wanted = squeezed_into || settings_.shared_folder ? 0 : packed;
+    if (split.peak > room - wanted) {
       std::optional<parts::Split> fitted;
-      if (packed > 0 && packed < room) fitted = SplitToFit(work, whole, room - packed);
+      if (wanted > 0 && wanted < room) fitted = SplitToFit(work, whole, room - wanted);
       if (fitted && fitted->seconds > 1.5 * whole.seconds) fitted.reset();
       if (!fitted) fitted = split.peak <= room ? split : SplitToFit(work, whole, room);
       if (!fitted) {
         const parts::Split least = SplitUtterly(work, whole, split, room);
         // Its kernels are part of what it needs.
-        Peak peak = LowerPhase(model_, weights_, kernels_, draft, least, 0)->peak;
+        Peak peak = LowerPhase(model_, settings_, weights_, kernels_, draft, least, 0)->peak;
         peak.bytes = least.peak - draft.given_bytes + kRoomForOtherKernels;
         throw TooLarge{peak, draft.output_bytes};
       }
@@ -117,7 +163,7 @@ std::shared_ptr<const Phase> PhasePlanner::Make(PhaseDraft draft, int64_t held, 
         std::max(whole.seconds * (1 + thrift.in_all) - std::max(split.seconds, whole.seconds),
                  whole.seconds * thrift.least_for_streaming);
     const std::shared_ptr<Phase> phase =
-        LowerPhase(model_, weights_, kernels_, draft, split, streaming);
+        LowerPhase(model_, settings_, weights_, kernels_, draft, split, streaming);
     if (split.peak > Room(held, draft.given_bytes)) continue;
     if (!settings_.least_memory && !settings_.arena_budget) FormChains(*phase, kernels_);
     phase->squeezed_into = squeezed_into;

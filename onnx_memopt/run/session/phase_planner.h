@@ -30,6 +30,8 @@ class PhasePlanner {
 
   // For the peak of a phase that takes over `given` bytes.
   int64_t Room(int64_t held, int64_t given) const;
+  std::shared_ptr<const Phase> MakeGrowing(ScopeId scope, size_t position, const Values& values,
+                                           int64_t held, const Phase& last);
   std::shared_ptr<const Phase> Make(PhaseDraft draft, int64_t held, int64_t most);
   void Remember(Remembered& remembered, std::shared_ptr<const Phase> phase);
 
@@ -41,6 +43,7 @@ class PhasePlanner {
   PhaseDrafter drafter_;
   std::map<std::pair<ScopeId, size_t>, Remembered> remembered_;  // The last used is first.
   int64_t remembered_bytes_ = 0;
+  int exact_plans_owed_ = 0;  // After a plan for several lengths could not be made.
 };
 
 }  // namespace onnx_memopt::session

@@ -193,14 +193,16 @@ void SessionRun::RunPhase(const Phase& phase, ScopeId scope, size_t position) {
                       phase.end == engine_.program_.OrderOf(scope).size();
   Reserve(held - phase.given_bytes + phase.peak.bytes, /*alone=*/!is_all);
   has_begun_ = true;
-  std::vector<ValueRef> registers = phase.registers;
+  const int64_t slack = phase.SlackFor(values_).value();
+  std::vector<ValueRef> registers = phase.RegistersAt(slack);
   for (const auto& [value, to] : phase.loads) registers[to] = values_[value];
   const auto release_spent = [&] {
     for (const Premise& premise : phase.premises)
       ReleaseSpent({&premise.value, 1}, scope, phase.end);
   };
   if (phase.given_bytes > 0) release_spent();
-  StepRunner runner(model_, engine_.weights_, engine_.kernels_, account_, make_output_, registers);
+  StepRunner runner(model_, engine_.weights_, engine_.kernels_, account_, make_output_, registers,
+                    slack);
   try {
     runner.Run(phase.steps);
   } catch (...) {

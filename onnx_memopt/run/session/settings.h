@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -23,7 +24,9 @@ struct Settings {
   std::vector<std::pair<std::string, std::string>> state;  // An input and its output.
   // A state starts at the low end of its dimensions, and is full at their high end.
   std::map<std::string, DimRange> sizes;
-  // Where packed weights may wait that the limit has no room for.
+  // Makes and returns the folder in which processes share packed weights, if they have one.
+  std::function<std::optional<std::filesystem::path>()> shared_folder;
+  // Where other packed weights may wait that the limit has no room for.
   std::vector<std::filesystem::path> scratch_folders;
 };
 

@@ -1,7 +1,6 @@
 #include "onnx_memopt/run/session/step_runner.h"
 
 #include <boost/scope/scope_exit.hpp>
-#include <cstring>
 #include <ranges>
 
 #include "onnx_memopt/base/fail.h"
@@ -17,23 +16,6 @@ using runtime::ValueRef;
 
 // malloc would keep a kernel's freed heap, and the plan gives that room to the next step.
 constexpr int64_t kLeastTrimmedBytes = 1 << 20;
-
-std::span<const int64_t> SpanOf(const Extents& dims) { return {dims.data(), dims.size()}; }
-
-// One side of a copy: a tensor, its length along the cut, and where the copy starts in that.
-struct Side {
-  const ValueRef& tensor;
-  int64_t extent;
-  int64_t start;
-};
-
-void CopyPositions(const parts::Strides& strides, const Side& from, const Side& to, int64_t count) {
-  const auto at = [&](const Side& side, int64_t row) {
-    return side.tensor.bytes().data() + (row * side.extent + side.start) * strides.piece_bytes;
-  };
-  for (int64_t row = 0; row < strides.rows; ++row)
-    std::memcpy(at(to, row), at(from, row), count * strides.piece_bytes);
-}
 
 int64_t BytesOutsidePool(const Step& step, const std::vector<ValueRef>& registers) {
   int64_t bytes = step.heap + step.packing_bytes;
@@ -92,8 +74,7 @@ void StepRunner::RunStep(const Step& step, Place place) {
     case kLone:
       return RunLone(step);
     case kView:
-      registers_[step.results[0].to] =
-          registers_[step.inputs[0]].View(step.results[0].type, SpanOf(step.results[0].dims));
+      MakeOn(registers_[step.inputs[0]], step.results[0]);
       return;
     case kCopy:
       std::ranges::copy(registers_[step.inputs[0]].bytes(), Make(step.results[0]).bytes().begin());
@@ -103,6 +84,10 @@ void StepRunner::RunStep(const Step& step, Place place) {
                                Make(step.results[0]).bytes());
     case kRecur:
       return Recur(step);
+    case kAttend:
+      return Attend(step);
+    case kRoute:
+      return Route(step);
     case kLoop:
       for (const Result& result : step.results) Make(result);
       for (int64_t part = 0; part < step.parted->parts.count(); ++part)
@@ -116,15 +101,20 @@ void StepRunner::RunStep(const Step& step, Place place) {
       return Put(step, place);
     case kTotal:
       return Total(step, place);
+    case kWindow:
+      return Open(step, place);
   }
 }
 
 ValueRef& StepRunner::Make(const Result& result) {
-  return registers_[result.to] =
-             result.output && make_output_
-                 ? make_output_(*result.output, result.type, SpanOf(result.output_dims))
-                       .View(result.type, SpanOf(result.dims))
-                 : ValueRef::Allocate(result.type, SpanOf(result.dims));
+  if (result.output && make_output_)
+    return MakeOn(make_output_(*result.output, result.type, SpanOf(result.output_dims.At(slack_))),
+                  result);
+  return registers_[result.to] = ValueRef::Allocate(result.type, SpanOf(result.dims.At(slack_)));
+}
+
+ValueRef& StepRunner::MakeOn(const ValueRef& bytes, const Result& result, int64_t offset) {
+  return registers_[result.to] = bytes.View(result.type, SpanOf(result.dims.At(slack_)), offset);
 }
 
 Few<ValueRef> StepRunner::InputsOf(const Step& step, size_t first) const {
@@ -160,7 +150,7 @@ void StepRunner::RunKernel(const Step& step) {
   Few<OrtValue*> outputs;
   for (const Result& result : step.results) {
     if (outputs.empty() && spare != step.overwritable.end()) {
-      registers_[result.to] = registers_[*spare].View(result.type, SpanOf(result.dims));
+      MakeOn(registers_[*spare], result);
     } else {
       Make(result);
     }
@@ -217,88 +207,6 @@ void StepRunner::RunLone(const Step& step) {
     throw;
   }
   take_outputs();
-}
-
-void StepRunner::Recur(const Step& step) {
-  const Step::Parted& parted = *step.parted;
-  const size_t first_state = step.results.size() - parted.state_inputs.size();
-  const ValueRef sequence = first_state > 0 ? Make(step.results[0]) : ValueRef();
-  Few<ValueRef> inputs = InputsOf(step);
-  const ValueRef whole = inputs[0];
-  const int64_t length = whole.shape()[0];
-  for (int64_t start = 0; start < length; start += parted.unit) {
-    CheckForInterrupt();
-    const auto steps_of = [&](const ValueRef& all) {
-      std::vector<int64_t> shape = all.shape();
-      shape[0] = std::min(parted.unit, length - start);
-      return all.View(all.type(), shape, std::ssize(all.bytes()) / length * start);
-    };
-    inputs[0] = steps_of(whole);
-    Few<ValueRef> made;
-    if (sequence) made.push_back(steps_of(sequence));
-    for (const Result& state : step.results | std::views::drop(first_state)) {
-      made.push_back(start + parted.unit < length
-                         ? ValueRef::Allocate(state.type, SpanOf(state.dims))
-                         : Make(state));
-    }
-    Few<OrtValue*> outputs;
-    for (const ValueRef& output : made) outputs.push_back(output.get());
-    Call(*step.kernel, inputs, {outputs.data(), outputs.size()});
-    for (size_t i = 0; i < parted.state_inputs.size(); ++i)
-      inputs[parted.state_inputs[i]] = made[first_state + i];
-  }
-}
-
-void StepRunner::Take(const Step& step, Place place) {
-  const Step::Parted& parted = *step.parted;
-  const Result& result = step.results[0];
-  const ValueRef& whole = registers_[step.inputs[0]];
-  const int64_t start = place.parts->Start(place.part) * parted.unit;
-  if (parted.is_view) {
-    registers_[result.to] =
-        whole.View(result.type, SpanOf(result.dims), start * parted.strides.piece_bytes);
-  } else {
-    CopyPositions(parted.strides, {whole, parted.strides.extent, start},
-                  {Make(result), parted.length, 0}, parted.length);
-  }
-}
-
-void StepRunner::Put(const Step& step, Place place) {
-  const Step::Parted& parted = *step.parted;
-  const parts::Range owned = place.parts->Owned(place.part, parted.unit, parted.strides.extent);
-  const int64_t start = place.parts->Start(place.part) * parted.unit;
-  CopyPositions(parted.strides, {registers_[step.inputs[1]], parted.length, owned.begin - start},
-                {registers_[step.inputs[0]], parted.strides.extent, owned.begin}, owned.size());
-}
-
-void StepRunner::Total(const Step& step, Place place) {
-  const Step::Parted& parted = *step.parted;
-  const parts::Range owned = place.parts->Owned(place.part, parted.unit, parted.strides.extent);
-  Few<ValueRef> inputs = InputsOf(step, 1);
-  if (owned.size() != parted.length) {
-    std::vector<int64_t> shape = inputs[0].shape();
-    shape[parted.cut.axis] = parted.cut.outer * owned.size();
-    const ValueRef cropped = ValueRef::Allocate(inputs[0].type(), shape);
-    const int64_t start = place.parts->Start(place.part) * parted.unit;
-    CopyPositions(parted.strides, {inputs[0], parted.length, owned.begin - start},
-                  {cropped, owned.size(), 0}, owned.size());
-    inputs[0] = cropped;
-  }
-  const ValueRef& total = registers_[step.inputs[0]];
-  const ValueRef term =
-      CallInto(*step.kernel, inputs, ValueRef::Allocate(total.type(), total.shape()));
-  if (parted.weigh != nullptr) {
-    runtime::Array share{total.type()};
-    runtime::AppendNumber(
-        share.type, static_cast<double>(owned.size()) / static_cast<double>(parted.strides.extent),
-        share.bytes);
-    CallInto(*parted.weigh, {term, ValueRef::Of(share)}, term);
-  }
-  if (place.part == 0) {
-    std::ranges::copy(term.bytes(), total.bytes().begin());
-  } else {
-    CallInto(*parted.combine, {total, term}, total);
-  }
 }
 
 }  // namespace onnx_memopt::session

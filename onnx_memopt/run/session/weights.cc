@@ -13,6 +13,7 @@
 #include "onnx_memopt/model/tensor/array_file.h"
 #include "onnx_memopt/ort/interface/one_node.h"
 #include "onnx_memopt/ort/interface/ort_library.h"
+#include "onnx_memopt/ort/stock/kernel_table.h"
 
 namespace onnx_memopt::session {
 namespace {
@@ -23,6 +24,7 @@ using runtime::ValueRef;
 constexpr int64_t kLeastTableBytes = 256 << 10;
 constexpr int64_t kLeastRowBytes = 128;
 constexpr int64_t kLeastReadAhead = 4 << 20;
+constexpr int kPackedAhead = 3;
 
 // The whole pages that these bytes of a mapping touch.
 std::span<const std::byte> PagesOf(std::span<const std::byte> bytes) {
@@ -31,9 +33,10 @@ std::span<const std::byte> PagesOf(std::span<const std::byte> bytes) {
   return {bytes.data() - before, static_cast<size_t>(pages * PageBytes())};
 }
 
-void Release(std::span<const std::byte> bytes) {
-  ReleasePages(PagesOf(bytes));
-  MarkInUse(PagesOf(bytes), false);
+// Packed weights have a mapping to themselves, so they need no marks.
+void Release(const Weights::Stretch& stretch, std::span<const std::byte> part) {
+  ReleasePages(PagesOf(part));
+  if (!stretch.is_packed) MarkInUse(PagesOf(part), false);
 }
 
 }  // namespace
@@ -44,6 +47,7 @@ Weights::Weights(const Model& model, WeightFile file, const std::shared_ptr<runt
       file_(std::move(file)),
       stamp_(file_.stamp),
       resident_(pool, runtime::Account::Kind::kSpare),
+      resident_packed_(pool, runtime::Account::Kind::kSpare),
       values_(model.values().size()),
       stretch_of_(model.values().size()) {
   if (file_.lies_in_memory) kept.Insist(file_.mapping->size());
@@ -58,6 +62,39 @@ Weights::Weights(const Model& model, WeightFile file, const std::shared_ptr<runt
     }
     total_bytes_ += std::ssize(values_[value].bytes());
   }
+  for (const Node& node : model.nodes()) {
+    if (stock::RoutesToExperts(node)) FindExperts(node);
+  }
+}
+
+Weights::Stretch* Weights::StretchAt(std::span<const std::byte> bytes) {
+  Stretch& stretch = stretches_[{bytes.data() - file_.mapping->bytes().data(), std::ssize(bytes)}];
+  stretch.bytes = bytes;
+  return &stretch;
+}
+
+void Weights::FindExperts(const Node& mixture) {
+  for (const ValueId input : mixture.inputs | std::views::drop(2)) {
+    if (StretchOf(input) == nullptr || model_[input].overridable || experts_of_.contains(input))
+      continue;
+    const std::span<const std::byte> all = values_[input].bytes();
+    const int64_t count = values_[input].shape()[0];
+    const int64_t bytes = std::ssize(all) / count;
+    for (int64_t expert = 0; bytes >= kLeastStreamedBytes && expert < count; ++expert)
+      experts_of_[input].push_back(StretchAt(all.subspan(expert * bytes, bytes)));
+  }
+}
+
+std::span<Weights::Stretch* const> Weights::ExpertsOf(ValueId value) const {
+  const auto found = experts_of_.find(value);
+  return found != experts_of_.end() ? found->second : std::span<Stretch* const>();
+}
+
+Weights::Stretch* Weights::AddPacked(std::span<const std::byte> pages) {
+  Stretch* const last = packed_.empty() ? nullptr : &packed_.back();
+  Stretch& added = packed_.emplace_back(pages, true);
+  if (last != nullptr) last->next_packed = &added;
+  return &added;
 }
 
 void Weights::Map(ValueId value, runtime::Account& kept) {
@@ -71,18 +108,29 @@ void Weights::Map(ValueId value, runtime::Account& kept) {
   values_[value] = ValueRef::At(bytes.data(), header.type, header.Shape());
   if (file_.lies_in_memory) return;
   if (length >= kLeastStreamedBytes) {
-    stretch_of_[value] = &stretches_[{offset, length}];
-    stretch_of_[value]->bytes = bytes;
+    stretch_of_[value] = StretchAt(bytes);
   } else {
     MarkInUse(bytes, true);
     kept.Insist(length + PageBytes() / 2);
   }
 }
 
-void Weights::Begin(const Stretch& stretch, std::span<const std::byte> part) {
+void Weights::Begin(const Stretch& stretch, std::span<const std::byte> part, Ahead ahead) {
   if (stretch.is_resident) return;
+  if (stretch.is_packed) {
+    const Stretch* later = &stretch;
+    for (int count = 0; count < kPackedAhead && later != nullptr; ++count)
+      later = later->next_packed;
+    if (later != nullptr && !later->is_resident) ReadAhead(later->bytes);
+    return;
+  }
   MarkInUse(part, true);
-  // The file holds the weights in the order of their use, so what follows is needed next.
+  if (ahead == Ahead::kItself) file_.mapping->Prefetch(part);
+  if (ahead == Ahead::kWhatFollows) ReadWhatFollows(part);
+}
+
+// The file holds the weights in the order of their use, so what follows is needed next.
+void Weights::ReadWhatFollows(std::span<const std::byte> part) {
   const std::span<const std::byte> all = file_.mapping->bytes();
   const int64_t end = part.data() + part.size() - all.data();
   const int64_t ahead = std::max(std::ssize(part), kLeastReadAhead);
@@ -97,8 +145,9 @@ void Weights::End(Stretch& stretch, std::span<const std::byte> part, bool keep) 
   if (stretch.is_resident) return;
   const std::scoped_lock lock(runtime::SessionsLock());
   if (stretch.is_resident) return;
-  stretch.is_resident = keep && resident_.Add(std::ssize(PagesOf(stretch.bytes)));
-  stretch.is_resident ? MarkInUse(stretch.bytes, true) : Release(part);
+  stretch.is_resident = keep && AccountOf(stretch).Add(std::ssize(PagesOf(stretch.bytes)));
+  if (!stretch.is_resident) Release(stretch, part);
+  if (stretch.is_resident && !stretch.is_packed) MarkInUse(stretch.bytes, true);
 }
 
 void Weights::Evict(Stretch& stretch) {
@@ -106,8 +155,8 @@ void Weights::Evict(Stretch& stretch) {
   const std::scoped_lock lock(runtime::SessionsLock());
   if ((pins_ > 0 && forks_at_pin_ == runtime::ForkCount()) || !stretch.is_resident.exchange(false))
     return;
-  Release(stretch.bytes);
-  resident_.Remove(std::ssize(PagesOf(stretch.bytes)));
+  Release(stretch, stretch.bytes);
+  AccountOf(stretch).Remove(std::ssize(PagesOf(stretch.bytes)));
 }
 
 Weights::Pin::Pin(Weights& weights) : weights_(weights) {
@@ -120,11 +169,15 @@ Weights::Pin::Pin(Weights& weights) : weights_(weights) {
 Weights::Pin::~Pin() { --weights_.pins_; }
 
 int64_t Weights::GiveWay(int64_t bytes) {
-  const int64_t before = resident_.held();
-  for (Stretch& stretch : stretches_ | std::views::values | std::views::reverse) {
-    if (before - resident_.held() < bytes) Evict(stretch);
-  }
-  return before - resident_.held();
+  int64_t freed = 0;
+  const auto evict = [&](Stretch& stretch) {
+    if (freed >= bytes || !stretch.is_resident) return;
+    Evict(stretch);
+    if (!stretch.is_resident) freed += std::ssize(PagesOf(stretch.bytes));
+  };
+  std::ranges::for_each(stretches_ | std::views::values | std::views::reverse, evict);
+  std::ranges::for_each(packed_ | std::views::reverse, evict);
+  return freed;
 }
 
 bool Weights::MayBeReadByRows(ValueId table) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <map>
 #include <memory>
 
@@ -15,6 +16,9 @@
 //   resident   Its pages stay in the process, as long as the pool has room to spare.
 //   streamed   Its pages are released after each use.
 //   by rows    A Gather reads the rows that it needs from the file.
+//
+// Each expert of a mixture, and each block that a kernel has packed into a file, is resident or
+// streamed by itself.
 namespace onnx_memopt::session {
 
 // Smaller weights are not worth releasing, and share pages with their neighbours.
@@ -24,6 +28,7 @@ struct WeightFile {
   std::shared_ptr<const MappedFile> mapping;  // Null if the model holds all its weights itself.
   std::string digest;
   int64_t stamp = 0;            // Of the file when it was found to have that digest.
+  bool has_name = false;        // Without one, the weights must not outlast the process.
   bool lies_in_memory = false;  // Releasing its pages then frees nothing.
 };
 
@@ -32,7 +37,9 @@ class Weights {
   // A weight that is large enough to be streamed.
   struct Stretch {
     std::span<const std::byte> bytes;
+    bool is_packed = false;
     std::atomic<bool> is_resident = false;
+    std::atomic<const Stretch*> next_packed = nullptr;
   };
 
   // Counts what always stays in `kept`. Throws Error if a weight lies outside the file.
@@ -45,11 +52,19 @@ class Weights {
   Stretch* StretchOf(ValueId value) const { return value ? stretch_of_[value] : nullptr; }
   int64_t total_bytes() const { return total_bytes_; }
   int64_t resident_bytes() const { return resident_.held(); }
+  int64_t resident_packed_bytes() const { return resident_packed_.held(); }
+
+  // One for each position of its first axis. Empty unless it is a large operand of a mixture.
+  std::span<Stretch* const> ExpertsOf(ValueId value) const;
+  // For pages that map a file of packed weights. Is called with SessionsLock().
+  Stretch* AddPacked(std::span<const std::byte> pages);
 
   // The system may have dropped what an earlier run read ahead.
   void StartReadingAhead() { read_ahead_to_ = 0; }
   // Around each use of `part`, which is all or some of the stretch.
-  void Begin(const Stretch& stretch, std::span<const std::byte> part);
+  enum class Ahead : uint8_t { kNothing, kItself, kWhatFollows };  // What to read from the disk.
+  void Begin(const Stretch& stretch, std::span<const std::byte> part,
+             Ahead ahead = Ahead::kWhatFollows);
   void End(Stretch& stretch, std::span<const std::byte> part, bool keep);
   void Evict(Stretch& stretch);
   // While it lives, no resident weight is released.
@@ -80,14 +95,23 @@ class Weights {
 
  private:
   void Map(ValueId value, runtime::Account& kept);
+  Stretch* StretchAt(std::span<const std::byte> bytes);
+  void FindExperts(const Node& mixture);
+  void ReadWhatFollows(std::span<const std::byte> part);
+  runtime::Account& AccountOf(const Stretch& stretch) {
+    return stretch.is_packed ? resident_packed_ : resident_;
+  }
 
   const Model& model_;
   WeightFile file_;
   std::atomic<int64_t> stamp_;
   runtime::Account resident_;
+  runtime::Account resident_packed_;
   IdVector<ValueId, runtime::ValueRef> values_;
   IdVector<ValueId, Stretch*> stretch_of_;
   std::map<std::pair<int64_t, int64_t>, Stretch> stretches_;  // By offset and length.
+  std::map<ValueId, std::vector<Stretch*>> experts_of_;
+  std::deque<Stretch> packed_;  // In the order of their first use.
   int64_t total_bytes_ = 0;
   std::atomic<int64_t> read_ahead_to_ = 0;  // An offset in the file.
   std::atomic<int> pins_ = 0;

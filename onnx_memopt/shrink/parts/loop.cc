@@ -117,7 +117,21 @@ LoopDraft::Taken LoopDraft::TakenBy(int32_t position, size_t slot) const {
 
 bool LoopDraft::IsView(const Taken& taken) const {
   const Strides strides = StridesOf(work_.net[taken.whole], taken.cut);
-  return strides.rows == 1 && taken.unit * strides.piece_bytes % kViewAlignment == 0;
+  return strides.rows == 1 && taken.unit * strides.piece_bytes % kViewAlignment == 0 &&
+         !work_.windows.contains(taken.whole);
+}
+
+bool LoopDraft::HasReader(TensorId id, Member::Place place) const {
+  return std::ranges::any_of(inside_, [&](int32_t position) {
+    return region_.members[position].place == place &&
+           std::ranges::count(OpAt(position).inputs, id) > 0;
+  });
+}
+
+bool LoopDraft::LeavesForLater(int32_t position) const {
+  const bool is_done = Contains(position) &&
+                       (!only_totals_ || region_.members[position].place == Member::Place::kTotal);
+  return position >= steps_.begin && !is_done && !std::ranges::binary_search(before_, position);
 }
 
 void LoopDraft::FindHalos() {
@@ -135,6 +149,7 @@ void LoopDraft::FindHalos() {
   }
   bool has_halo = false;
   bool may_fail = false;
+  bool needs_whole_window = false;
   const auto require = [&](const Margin& margin, int64_t unit, int64_t extent) {
     halo_ = std::max(halo_, (margin.before + unit - 1) / unit);
     reach_ = std::min(reach_, (extent - margin.after) / unit);
@@ -151,8 +166,11 @@ void LoopDraft::FindHalos() {
     if (margin.before == INT32_MIN) margin = {0, 0};
     if (member.place == Member::Place::kInside)
       require(margin, UnitOf(position), member.map.extent);
+    needs_whole_window |=
+        member.place == Member::Place::kTotal && work_.windows.contains(op.outputs[0]);
     for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
       const Taken input = TakenBy(position, slot);
+      needs_whole_window |= !input.cut && work_.windows.contains(input.whole);
       if (!input.cut) continue;
       const Margin needed = MarginOfInput(margin, member.map.inputs[slot].map);
       require(needed, input.unit, work_.net[input.whole].Extent(input.cut));
@@ -161,8 +179,9 @@ void LoopDraft::FindHalos() {
       may_fail |= FailsOnSomeValues(work_.net, op, slot);
     }
   }
-  most_removed_ =
-      inside_.empty() || (has_halo && may_fail) ? 0 : std::min(most_removed_, reach_ - halo_ - 1);
+  most_removed_ = inside_.empty() || needs_whole_window || (has_halo && may_fail)
+                      ? 0
+                      : std::min(most_removed_, reach_ - halo_ - 1);
 }
 
 void LoopDraft::Measure() {
@@ -232,6 +251,13 @@ Parts LoopDraft::PartsForNesting(int64_t bytes) const {
   return Balanced(static_cast<int64_t>(std::ceil(length_ - length)));
 }
 
+Parts LoopDraft::PartsForTiles(int64_t bytes, double aspect) const {
+  const double area =
+      static_cast<double>(bytes - fixed_bytes_) / static_cast<double>(scaling_bytes_);
+  const double share = std::min(aspect * std::sqrt(std::max(area, 0.0)), 1.0);
+  return Balanced(static_cast<int64_t>(std::ceil(length_ * (1 - share))));
+}
+
 int64_t LoopDraft::BodyBytes(const Parts& parts) const {
   return fixed_bytes_ + static_cast<int64_t>(Share(parts) * static_cast<double>(scaling_bytes_));
 }
@@ -254,17 +280,14 @@ std::pair<OpOrder, int32_t> LoopDraft::Surroundings(Work& work) const {
   for (const int32_t position : before_) order.push_back(order_[position]);
   const OpId id = order.emplace_back(work.Add(std::move(loop), {.kind = Kind::kLoop}));
   for (int32_t position = steps_.begin; position < std::ssize(order_); ++position) {
-    const bool is_done = Contains(position) && (!only_totals_ || region_.members[position].place ==
-                                                                     Member::Place::kTotal);
-    if (!is_done && !std::ranges::binary_search(before_, position))
-      order.push_back(order_[position]);
+    if (LeavesForLater(position)) order.push_back(order_[position]);
   }
   if (only_totals_) order = WithoutDeadOps(work, order);
   const auto position = static_cast<int32_t>(std::ranges::find(order, id) - order.begin());
   return {std::move(order), position};
 }
 
-std::optional<OpOrder> LoopDraft::Body(Work& work, const Parts& parts) const {
+std::optional<OpOrder> LoopDraft::Body(Work& work, const Parts& parts, bool with_windows) const {
   Net& net = work.net;
   OpOrder body;
   std::map<TensorId, TensorId> made;
@@ -280,10 +303,20 @@ std::optional<OpOrder> LoopDraft::Body(Work& work, const Parts& parts) const {
   const auto edge = [&](Kind kind, const Taken& at, TensorId part, OpId reducer = {}) {
     const bool is_view = kind == Kind::kTake && IsView(at);
     rewrite::Op op{.type = "", .is_view = is_view, .pinned = kind != Kind::kTake};
+    const bool is_window = with_windows && !is_view && kind != Kind::kTotal &&
+                           net[at.whole].role == Role::kActivation &&
+                           !work.windows.contains(at.whole) &&
+                           !HasReader(at.whole, Member::Place::kTotal) &&
+                           (kind == Kind::kTake || !HasReader(at.whole, Member::Place::kInside));
+    if (is_window) {
+      work.windows.insert(part);
+      net.tensors[part].bytes = 0;
+    }
     (kind == Kind::kTake ? op.outputs : op.inputs).push_back(part);
     if (kind == Kind::kTotal)
       op.scratch = net[part].bytes + net[reducer].scratch + 2 * net[at.whole].bytes;
-    const double seconds = is_view ? 0 : CopySeconds(net[part], at.cut) * (reducer ? 2 : 1);
+    const double seconds =
+        is_view || is_window ? 0 : CopySeconds(net[part], at.cut) * (reducer ? 2 : 1);
     body.push_back(work.Add(std::move(op), {.kind = kind,
                                             .whole = at.whole,
                                             .cut = at.cut,

@@ -16,6 +16,8 @@ class LoopDraft {
   bool IsValid() const { return most_removed_ > 0; }
   bool Contains(int32_t position) const { return std::ranges::binary_search(inside_, position); }
   const std::vector<int32_t>& inside() const { return inside_; }
+  // Whether the operation at this position still has to run after the loop.
+  bool LeavesForLater(int32_t position) const;
 
   // What is live all through the loop, beyond what was live before its first step.
   int64_t added_bytes() const { return added_bytes_; }
@@ -23,6 +25,9 @@ class LoopDraft {
   Parts PartsWithin(int64_t bytes) const;
   // For a body that is to be cut again, along another axis.
   Parts PartsForNesting(int64_t bytes) const;
+  // The same with windows. `aspect` makes the tiles longer along this axis, and shorter along the
+  // other.
+  Parts PartsForTiles(int64_t bytes, double aspect) const;
   int64_t BodyBytes(const Parts& parts) const;
   // Over running the same operations whole.
   double ExtraSeconds(const Parts& parts) const;
@@ -31,7 +36,7 @@ class LoopDraft {
   // yet.
   std::pair<OpOrder, int32_t> Surroundings(Work& work) const;
   // Nothing if an operator cannot be adapted.
-  std::optional<OpOrder> Body(Work& work, const Parts& parts) const;
+  std::optional<OpOrder> Body(Work& work, const Parts& parts, bool with_windows) const;
 
  private:
   // A tensor from outside, of which each part reads some.
@@ -47,6 +52,7 @@ class LoopDraft {
   int64_t UnitOf(int32_t position) const;
   Taken TakenBy(int32_t position, size_t slot) const;
   bool IsView(const Taken& taken) const;
+  bool HasReader(TensorId id, Member::Place place) const;
   double Share(const Parts& parts) const;
   Parts Balanced(int64_t removed) const;
 

@@ -2,9 +2,7 @@
 
 #include "onnx_memopt/shrink/parts/work.h"
 
-// Chooses the loops. The first step that needs too much is put in the loop that costs the least
-// time for the work that it covers, and so on to the end. A dead end goes back to the next best
-// loop.
+// Chooses the loops, with an effort that suits the length of the run.
 namespace onnx_memopt::parts {
 
 struct Split {

@@ -113,7 +113,8 @@ bool SeparateStatistics(Work& work, OpOrder& order, int64_t room) {
   for (size_t position = 0; position < order.size(); ++position) {
     const rewrite::Op op = work.net[order[position]];
     const auto is = [&](std::string_view type, int32_t least_rank) {
-      return profile.during[position] > room && op.node != nullptr && op.node->Is(type) &&
+      return profile.during[position] > room && !work[order[position]].grows &&
+             op.node != nullptr && op.node->Is(type) &&
              work.net[op.inputs[0]].type == ElementType::kFloat &&
              work.net[op.inputs[0]].rank() >= least_rank && work.net[op.inputs[0]].Elements() > 2;
     };

@@ -79,6 +79,7 @@ OpId Work::Add(rewrite::Op op, Detail detail) {
 void Work::RollBack(Net::Mark mark) {
   net.RollBack(mark);
   details_.resize(mark.ops);
+  windows.erase(windows.lower_bound(TensorId(mark.tensors)), windows.end());
   std::erase_if(numbers, [&](const auto& entry) { return entry.first >= TensorId(mark.tensors); });
 }
 
@@ -87,7 +88,7 @@ int64_t Work::WeightBytes(OpId id) const {
   if (detail.kind == Detail::Kind::kTake && !net[id].is_view)
     return net[detail.whole].role == Role::kWeight ? net[detail.whole].bytes : 0;
   if (detail.kind != Detail::Kind::kOperator || net[id].is_view) return 0;
-  int64_t bytes = detail.packing_bytes;
+  int64_t bytes = detail.packing_bytes - detail.unread_bytes;
   for (const TensorId input : net[id].inputs | std::views::drop(detail.reads_rows ? 1 : 0)) {
     if (input && net[input].role == Role::kWeight) bytes += net[input].bytes;
   }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "onnx_memopt/shrink/slice_maps.h"
@@ -70,7 +71,10 @@ struct Detail {
   // Its kernel holds its weights, or it reads only some rows of one. Neither can be cut.
   bool needs_whole_weights = false;
   bool reads_rows = false;
+  // The plan also serves shorter operands, so it must run as it is.
+  bool grows = false;
   int64_t packing_bytes = 0;  // While its kernel is being made.
+  int64_t unread_bytes = 0;   // Of its weights: the experts that a token is not routed to.
 
   TensorId whole;
   Cut cut;
@@ -93,6 +97,10 @@ class Work {
   int64_t (*footprint_of)(const NetTensor&) = nullptr;
   // For the constants that rewrites make up, which are doubles.
   std::vector<std::pair<TensorId, double>> numbers;
+
+  // Parts that are never made. A loop along a second axis takes its tiles straight from the whole,
+  // or puts them there, and nothing else may use such a part.
+  std::set<TensorId> windows;
 
   const Detail& operator[](OpId id) const { return details_[id]; }
   OpId Add(rewrite::Op op, Detail detail = {});
