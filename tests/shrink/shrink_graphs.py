@@ -63,6 +63,7 @@ class Graph:
         results = [onnx.ValueInfoProto(name=name) for name in outputs]
         graph = helper.make_graph(self.nodes, "test", inputs, results, self.initializers)
         opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid(name, 1) for name in {n.domain for n in self.nodes} - {""}]
         model = helper.make_model(graph, ir_version=ir_version, opset_imports=opsets)
         return onnx.shape_inference.infer_shapes(model, data_prop=True)
 

@@ -28,6 +28,7 @@ struct Block {
   int64_t footprint = 0;
   void* from_malloc = nullptr;
   std::shared_ptr<Account*> owner;
+  std::weak_ptr<Pool> home;  // That takes its pages back. Empty if a file may have replaced them.
 };
 
 // It is never destroyed, since a program may free an output while it exits.
@@ -98,6 +99,7 @@ void* Pool::Allocate(int64_t bytes) {
       address = MapAlignedPages(block.footprint);
     } else if (TakesPages(bytes)) {
       address = account.pool_->TakePages(block.footprint);
+      block.home = account.pool_;
     } else {
       account.pool_->TrimFreePages(account.pool_->RoomUnderLimit());
       // Aligned by hand, because memalign does not reuse the hole that the same request left.
@@ -116,17 +118,19 @@ void* Pool::Allocate(int64_t bytes) {
 }
 
 void Pool::Free(void* address) {
+  std::shared_ptr<Pool> home;
   const std::scoped_lock lock(Process().pools);
   const auto found = Process().blocks.find(address);
   if (found == Process().blocks.end()) return;
-  const auto [footprint, from_malloc, link] = std::move(found->second);
+  const auto [footprint, from_malloc, link, weak_home] = std::move(found->second);
+  home = weak_home.lock();
   Process().blocks.erase(found);
   Account* const owner = *link;
   if (owner != nullptr) owner->Change(-footprint, 0);
   if (from_malloc != nullptr) {
     ::operator delete(from_malloc);
-  } else if (owner != nullptr) {
-    owner->pool_->PutPages(static_cast<std::byte*>(address), footprint);
+  } else if (home) {
+    home->PutPages(static_cast<std::byte*>(address), footprint);
   } else {
     UnmapPages(static_cast<std::byte*>(address), footprint);
   }
@@ -146,6 +150,11 @@ void Pool::AddSpareHolder(std::weak_ptr<SpareHolder> holder) {
 void Pool::ReleaseFreePages() {
   const std::scoped_lock lock(Process().pools);
   TrimFreePages(0);
+}
+
+void Pool::Expect(int64_t bytes) {
+  const std::scoped_lock lock(Process().pools);
+  expected_bytes_ = bytes;
 }
 
 void Pool::AskToGiveWay(int64_t bytes) {
@@ -169,7 +178,7 @@ int64_t Pool::RoomUnderLimit() const {
 // What the runs have reserved and do not hold now, and a little more for the holes between blocks.
 int64_t Pool::RoomForFreePages() const {
   const int64_t wanted = runs_ == 0
-                             ? kMostIdleBytes
+                             ? std::max(kMostIdleBytes, expected_bytes_)
                              : claims_[kRuns] - held_[kRuns] +
                                    std::max(claims_[kRuns] / kShareForHoles, kLeastFreeBytes);
   return std::min(RoomUnderLimit(), wanted / PageBytes() * PageBytes());

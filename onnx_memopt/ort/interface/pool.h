@@ -56,6 +56,8 @@ class Pool {
   int64_t kept_bytes() const;
   void AddSpareHolder(std::weak_ptr<SpareHolder> holder);
   void ReleaseFreePages();
+  // The next run is expected to need this much at once, so that many free pages may wait for it.
+  void Expect(int64_t bytes);
 
  private:
   friend class Account;
@@ -74,6 +76,7 @@ class Pool {
   std::array<int64_t, 3> held_ = {};
   std::map<std::byte*, int64_t> free_;
   int64_t free_bytes_ = 0;
+  int64_t expected_bytes_ = 0;
   int runs_ = 0;
   const Account* alone_ = nullptr;  // A run that no other may overlap.
   int forks_ = ForkCount();

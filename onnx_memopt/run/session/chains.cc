@@ -7,6 +7,9 @@ namespace onnx_memopt::session {
 namespace {
 
 constexpr size_t kLeastSteps = 24;
+// A kernel that holds weights serves one node, so its code and data are cold in each call.
+constexpr size_t kLeastStepsWithPacking = 8;
+constexpr int64_t kMostPackingBytes = 12 << 20;
 constexpr int64_t kMostBytesPerStep = 128 << 10;
 constexpr int64_t kMostBytes = 32 << 20;
 
@@ -40,10 +43,12 @@ class ChainFormer {
     // ONNX Runtime chooses the order, so all the results may be live at once.
     int64_t bytes = 0;
     for (const Step& step : steps) bytes += BytesOfResults(step) + step.scratch;
-    if (steps.size() < kLeastSteps ||
+    int64_t packing = 0;
+    for (const Step& step : steps) packing += step.packing_bytes;
+    if (steps.size() < (packing > 0 ? kLeastStepsWithPacking : kLeastSteps) ||
         bytes > std::min(kMostBytes, kMostBytesPerStep * std::ssize(steps)))
       return std::nullopt;
-    Step chain{.kind = Step::Kind::kChain, .scratch = bytes};
+    Step chain{.kind = Step::Kind::kChain, .scratch = bytes, .packing_bytes = packing};
     const ChainRequest request = Wire(steps, chain);
     chain.kernel = chain.results.empty() ? nullptr : kernels_.For(request);
     if (chain.kernel == nullptr) return std::nullopt;
@@ -107,11 +112,14 @@ class ChainFormer {
 
 }  // namespace
 
-void FormChains(Phase& phase, KernelCache& kernels) {
+void FormChains(Phase& phase, KernelCache& kernels, bool with_packing) {
   ChainFormer former(phase, kernels);
   std::vector<Step> steps = std::exchange(phase.steps, {});
   for (auto begin = steps.begin(); begin != steps.end();) {
-    const auto end = std::max(std::find_if_not(begin, steps.end(), MayJoin), begin + 1);
+    int64_t room = with_packing ? kMostPackingBytes : 0;
+    auto end = begin;
+    while (end != steps.end() && MayJoin(*end) && (room -= end->packing_bytes) >= 0) ++end;
+    end = std::max(end, begin + 1);
     if (std::optional<Step> chain = former.Form({begin, end})) {
       phase.steps.push_back(std::move(*chain));
     } else {

@@ -6,7 +6,8 @@
 // run of such steps also becomes one kernel, a chain, which is used whenever there is room for it.
 namespace onnx_memopt::session {
 
-// Is called with SessionsLock().
-void FormChains(Phase& phase, KernelCache& kernels);
+// Is called with SessionsLock(). A chain packs its kernels' weights once more, so those join only
+// `with_packing`.
+void FormChains(Phase& phase, KernelCache& kernels, bool with_packing);
 
 }  // namespace onnx_memopt::session

@@ -4,12 +4,14 @@
 
 #include <boost/scope/scope_exit.hpp>
 #include <ranges>
+#include <set>
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/platform/system.h"
 #include "onnx_memopt/base/platform/unnamed_file.h"
 #include "onnx_memopt/model/tensor/array_file.h"
 #include "onnx_memopt/ort/interface/ort_library.h"
+#include "onnx_memopt/ort/stock/kernel_table.h"
 #include "onnx_memopt/run/session/packed_files.h"
 #include "onnx_memopt/run/session/program.h"
 #include "onnx_memopt/shrink/slice_maps.h"
@@ -30,14 +32,9 @@ constexpr int64_t kBytesPerLink = 4 << 10;
 // A product has one form for one row, one for a few and one for many, and so has its chain.
 constexpr size_t kMostLinksPerNode = 6;
 constexpr int64_t kFirstOpsetWithFedShapes = 5;
+constexpr int kMostCallsBesideChain = 4;
 // The weights that a kernel is given inside its model are smaller, and are not worth a file.
 constexpr int64_t kLeastBytesInFile = 2 * kLeastStreamedBytes;
-
-int64_t BytesOfHeld(const Weights& weights, std::span<const std::pair<std::string, ValueId>> held) {
-  int64_t bytes = 0;
-  for (const auto& [name, value] : held) bytes += std::ssize(weights[value].bytes());
-  return bytes;
-}
 
 }  // namespace
 
@@ -131,7 +128,7 @@ onnx::ModelProto KernelCache::ModelOf(const KernelRequest& request, bool with_ra
       graph.mutable_initializer()->rbegin()->set_name(name);
     } else if (held) {
       runtime::DeclareLent(name, type.element, weights_[held].shape(), graph);
-      kernel.held_.emplace_back(name, held);
+      kernel.held_.push_back({name, held});
     } else if (is_present) {
       onnx::ValueInfoProto& input = *graph.add_input();
       input.set_name(name);
@@ -172,18 +169,26 @@ Kernel& KernelCache::For(const KernelRequest& request) {
   for (const bool with_ranks : {false, true})
     kernel.models_.push_back(ModelOf(request, with_ranks, kernel).SerializeAsString());
   kernel.threads_ = ThreadsFor(request);
-  if (request.op.node != nullptr) kernel.facts_ = &stock::FactsOf(*request.op.node);
+  const Node* const node = request.op.node;
+  if (node != nullptr) {
+    kernel.reads_unwritten_ = stock::FactsOf(*node).reads_unwritten;
+    kernel.is_known_ = stock::FactsOf(*node).packing != stock::Packing::kUnknown;
+  }
+  if (kernel.holds_weights())
+    std::ranges::max_element(kernel.held_, {}, [&](const Kernel::Held& one) {
+      return weights_[one.value].bytes().size();
+    })->is_largest = true;
   for (const KernelOperand& input : request.inputs) {
     if (input.is_present && !input.held) kernel.input_types_.push_back(input.type.element);
   }
-  const Node* const node = request.op.node;
+  const bool holds_any =
+      std::ranges::any_of(request.inputs, [](const auto& input) { return bool{input.held}; });
   kernel.may_be_chained_ =
-      request.is_bounded && !kernel.reads_unwritten() &&
-      std::ranges::none_of(request.inputs, [](const auto& input) { return bool{input.held}; }) &&
+      request.is_bounded && (!holds_any || (kernel.holds_weights() && kernel.is_known_)) &&
       (node == nullptr ? request.op.type == "Transpose"
                        : runtime::SeedKindOf(*node) == runtime::SeedKind::kNone &&
                              (!node->domain.empty() || node->opset >= kFirstOpsetWithFedShapes) &&
-                             std::ssize(kernel.models_[0]) <= kLargestSharedNode);
+                             (holds_any || std::ssize(kernel.models_[0]) <= kLargestSharedNode));
   // Its attributes are in both models, in ONNX Runtime's graph, and in the kernel's own form.
   const int64_t bytes = kBytesPerKernel + 8 * std::ssize(kernel.models_[0]);
   const int64_t paid = std::min(bytes, prepaid_bytes_);
@@ -192,7 +197,7 @@ Kernel& KernelCache::For(const KernelRequest& request) {
   return kernel;
 }
 
-onnx::ModelProto KernelCache::ModelOf(const ChainRequest& request) const {
+onnx::ModelProto KernelCache::ModelOf(const ChainRequest& request, Kernel& chain) const {
   onnx::ModelProto proto = runtime::KernelModelLike(model_);
   onnx::GraphProto& graph = *proto.mutable_graph();
   for (const auto& [tensor, type] : request.inputs)
@@ -206,10 +211,24 @@ onnx::ModelProto KernelCache::ModelOf(const ChainRequest& request) const {
       static_cast<void>(alone.ParseFromString(kernel->models_[0]));
     }
     onnx::NodeProto& node = *graph.add_node() = alone.graph().node(0);
+    const std::string prefix = Format("{}/", graph.node_size());
+    std::set<std::string> weights;
+    for (const onnx::TensorProto& weight : alone.graph().initializer()) {
+      weights.insert(weight.name());
+      (*graph.add_initializer() = weight).set_name(prefix + weight.name());
+    }
     size_t next = 0;
     for (auto* names : {node.mutable_input(), node.mutable_output()}) {
-      for (std::string& name : *names) name = name.empty() ? "" : std::to_string(tensors[next++]);
+      for (std::string& name : *names) {
+        if (!name.empty())
+          name = weights.contains(name) ? prefix + name : std::to_string(tensors[next++]);
+      }
     }
+    if (kernel == nullptr) continue;
+    for (const auto& [name, value, is_largest] : kernel->held_)
+      chain.held_.push_back({prefix + name, value, is_largest});
+    chain.reads_unwritten_ |= kernel->reads_unwritten_;
+    if (kernel->holds_weights()) chain.links_.push_back(kernel);
   }
   return proto;
 }
@@ -232,7 +251,7 @@ Kernel* KernelCache::For(const ChainRequest& request) {
     return nullptr;
   chained_nodes_ += request.links.size();
   Kernel& kernel = kernels_[key];
-  kernel.models_ = {ModelOf(request).SerializeAsString()};
+  kernel.models_ = {ModelOf(request, kernel).SerializeAsString()};
   kernel.threads_ = threads;
   kernel.may_be_chained_ = true;
   kernel.spare_bytes_ =
@@ -251,8 +270,7 @@ Kernel& KernelCache::WholeGraph() {
 bool KernelCache::MoveToFiles(const Kernel& kernel, Kernel::Made& made, bool has_room) {
   std::vector<std::span<std::byte>> blocks = made.packed->PagedBlocks();
   std::erase_if(blocks, [](auto block) { return std::ssize(block) < kLeastBytesInFile; });
-  const bool may_share = !blocks.empty() && kernel.facts_->packing != stock::Packing::kUnknown &&
-                         settings_.shared_folder;
+  const bool may_share = !blocks.empty() && kernel.is_known_ && settings_.shared_folder;
   if (may_share && !shared_folder_) shared_folder_ = settings_.shared_folder();
   int64_t left = made.packed->held();
   for (const std::span<std::byte> block : blocks) {
@@ -268,11 +286,49 @@ bool KernelCache::MoveToFiles(const Kernel& kernel, Kernel::Made& made, bool has
   return true;
 }
 
+// A node's largest weight is taken to be packed, and no longer read, if the kernel's own memory
+// covers it.
+void KernelCache::NoteStillRead(const Kernel& kernel, Kernel::Made& made) {
+  int64_t largest = 0;
+  for (const Kernel::Held& held : kernel.held_) {
+    if (held.is_largest) largest += std::ssize(weights_[held.value].bytes());
+  }
+  const bool has_packed = made.packed->held() - kernel.spare_bytes_ >= largest - largest / 16;
+  for (const Kernel::Held& held : kernel.held_) {
+    Weights::Stretch& stretch = *weights_.StretchOf(held.value);
+    weights_.End(stretch, stretch.bytes, /*keep=*/false);
+    if (has_packed && held.is_largest) continue;
+    made.still_read.push_back(&stretch);
+    if (has_packed) Weights::MarkForGood(stretch);
+  }
+}
+
+void KernelCache::Evict(const Kernel& kernel) {
+  if (!kernel.made_) return;
+  for (Weights::Stretch* stretch : kernel.made_->in_files) weights_.Evict(*stretch);
+}
+
+// Returns whether the kernel's packed weights are to stay resident after this call.
+bool KernelCache::TakeTurnToKeep(Kernel& kernel) {
+  for (Kernel* const link : kernel.links_) {
+    Evict(*link);
+    Kernel* const other = std::exchange(link->last_chain_, &kernel);
+    if (other != nullptr && other != &kernel) Evict(*other);
+    link->calls_since_chain_ = 0;
+  }
+  if (kernel.last_chain_ == nullptr) return !settings_.least_memory;
+  if (++kernel.calls_since_chain_ > kMostCallsBesideChain)
+    Evict(*std::exchange(kernel.last_chain_, nullptr));
+  return false;
+}
+
 // Packed weights that find no room are made within the run's own reservation, and then streamed.
 // Without a disk for that, the kernel lives for one call.
 std::shared_ptr<const Kernel::Made> KernelCache::Make(Kernel& kernel) {
   const auto made = std::make_shared<Kernel::Made>();
-  const int64_t room = PackingBytes(BytesOfHeld(weights_, kernel.held_));
+  int64_t room = 0;
+  for (const Kernel::Held& held : kernel.held_)
+    room += PackingBytes(std::ssize(weights_[held.value].bytes()));
   runtime::Account& packed = made->packed.emplace(settings_.pool, runtime::Account::Kind::kSpare);
   const bool has_room = packed.Add(room);
   if (has_room) packed.Remove(room);
@@ -282,10 +338,9 @@ std::shared_ptr<const Kernel::Made> KernelCache::Make(Kernel& kernel) {
   const runtime::Account::Use use(packed);
   runtime::SessionOptions options{
       .threads = kernel.threads_, .initializers_last = true, .entries = settings_.entries};
-  std::vector<Weights::Stretch*> stretches;
-  for (const auto& [name, value] : kernel.held_) {
+  for (const auto& [name, value, is_largest] : kernel.held_) {
     options.initializers.emplace_back(name, weights_[value]);
-    weights_.Begin(*stretches.emplace_back(weights_.StretchOf(value)), weights_[value].bytes());
+    weights_.Begin(*weights_.StretchOf(value), weights_[value].bytes());
   }
   for (size_t form = 0; !made->session; ++form) {
     onnx::ModelProto proto;
@@ -301,14 +356,7 @@ std::shared_ptr<const Kernel::Made> KernelCache::Make(Kernel& kernel) {
       if (kernel.is_whole_graph_ || form + 1 == kernel.models_.size()) throw;
     }
   }
-  // The largest weights are the ones that it has packed, as far as its own memory covers them.
-  std::ranges::sort(stretches, std::greater(), [](auto* stretch) { return stretch->bytes.size(); });
-  int64_t unexplained = packed.held();
-  for (Weights::Stretch* stretch : stretches) {
-    weights_.End(*stretch, stretch->bytes, false);
-    unexplained -= std::ssize(stretch->bytes) - std::ssize(stretch->bytes) / 16;
-    if (unexplained < 0 || stretch != stretches[0]) made->still_read.push_back(stretch);
-  }
+  NoteStillRead(kernel, *made);
   if (kernel.held_.empty() || MoveToFiles(kernel, *made, has_room) || has_room) kernel.made_ = made;
   return made;
 }
@@ -316,21 +364,22 @@ std::shared_ptr<const Kernel::Made> KernelCache::Make(Kernel& kernel) {
 void KernelCache::Run(Kernel& kernel, std::span<const OrtValue* const> inputs,
                       std::span<OrtValue*> outputs) {
   std::unique_lock lock(runtime::SessionsLock());
+  const bool keeps = TakeTurnToKeep(kernel);
   std::shared_ptr<const Kernel::Made> made = kernel.made_;
   if (!made || made->session->HasLostItsThreads()) {
-    for (size_t i = 0; made && i < made->in_files.size(); ++i) weights_.Evict(*made->in_files[i]);
+    Evict(kernel);
     kernel.made_ = made = nullptr;
     made = Make(kernel);
   }
   lock.unlock();
-  for (const Weights::Stretch* stretch : made->still_read)
-    weights_.Begin(*stretch, stretch->bytes, Weights::Ahead::kNothing);
+  for (const Weights::Stretch* stretch : made->still_read) weights_.Begin(*stretch, stretch->bytes);
   for (const Weights::Stretch* stretch : made->in_files) weights_.Begin(*stretch, stretch->bytes);
   const boost::scope::scope_exit end([&] {
-    for (Weights::Stretch* stretch : made->in_files)
-      weights_.End(*stretch, stretch->bytes, !settings_.least_memory);
+    for (Weights::Stretch* stretch : made->in_files) weights_.End(*stretch, stretch->bytes, keeps);
+    // Many kernels have packed their scales too, and then these would only take up room.
     for (Weights::Stretch* stretch : made->still_read)
-      weights_.End(*stretch, stretch->bytes, !settings_.least_memory);
+      weights_.End(*stretch, stretch->bytes,
+                   !settings_.least_memory && !(stretch->stays_marked && settings_.pool->limit()));
   });
   made->session->Run(inputs, outputs);
 }

@@ -5,7 +5,6 @@
 
 #include "onnx_memopt/ort/interface/one_node.h"
 #include "onnx_memopt/ort/interface/seeds.h"
-#include "onnx_memopt/ort/stock/kernel_table.h"
 #include "onnx_memopt/run/session/settings.h"
 #include "onnx_memopt/run/session/weights.h"
 #include "onnx_memopt/shrink/net.h"
@@ -33,7 +32,7 @@ class Kernel;
 // Several kernels as one. Tensors have numbers, from 0 up.
 struct ChainRequest {
   struct Link {
-    const Kernel* kernel = nullptr;                      // Null for a Reshape.
+    Kernel* kernel = nullptr;                            // Null for a Reshape.
     boost::container::small_vector<int32_t, 6> tensors;  // What it is fed, and then its outputs.
   };
   std::vector<Link> links;
@@ -45,9 +44,10 @@ class Kernel {
  public:
   // Whether an allocation may fail while it runs.
   bool may_be_refused() const { return threads_ == 1; }
-  bool reads_unwritten() const { return facts_ != nullptr && facts_->reads_unwritten; }
+  bool reads_unwritten() const { return reads_unwritten_; }
   // Of those that it is fed.
   const std::vector<ElementType>& input_types() const { return input_types_; }
+  bool holds_weights() const { return !held_.empty(); }
   bool may_be_chained() const { return may_be_chained_; }
   // What a chain takes from the heap, for as long as there is room for it.
   int64_t spare_bytes() const { return spare_bytes_; }
@@ -66,10 +66,20 @@ class Kernel {
 
   // ONNX's inference needs ranks for some operators, and given them refuses others.
   std::vector<std::string> models_;
-  std::vector<std::pair<std::string, ValueId>> held_;
+  struct Held {
+    std::string name;
+    ValueId value;
+    bool is_largest = false;  // Of its node's, and so the one that is packed if any is.
+  };
+  std::vector<Held> held_;
   int threads_ = 1;
   bool is_whole_graph_ = false;
-  const stock::KernelFacts* facts_ = nullptr;  // Null unless it is of one of the model's nodes.
+  bool reads_unwritten_ = false;
+  bool is_known_ = true;        // To the table of kernels.
+  std::vector<Kernel*> links_;  // Of a chain.
+  // A chain has packed the same weights, and only the one that is in use keeps them resident.
+  Kernel* last_chain_ = nullptr;
+  int calls_since_chain_ = 0;
   std::atomic<bool> may_be_chained_ = false;
   std::vector<ElementType> input_types_;
   int64_t spare_bytes_ = 0;
@@ -102,9 +112,12 @@ class KernelCache {
  private:
   std::string KeyOf(const KernelRequest& request);
   onnx::ModelProto ModelOf(const KernelRequest& request, bool with_ranks, Kernel& kernel);
-  onnx::ModelProto ModelOf(const ChainRequest& request) const;
+  onnx::ModelProto ModelOf(const ChainRequest& request, Kernel& chain) const;
   int ThreadsFor(const KernelRequest& request);
   std::shared_ptr<const Kernel::Made> Make(Kernel& kernel);
+  void NoteStillRead(const Kernel& kernel, Kernel::Made& made);
+  void Evict(const Kernel& kernel);
+  bool TakeTurnToKeep(Kernel& kernel);
   bool MoveToFiles(const Kernel& kernel, Kernel::Made& made, bool has_room);
 
   const Model& model_;

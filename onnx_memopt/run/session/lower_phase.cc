@@ -269,6 +269,7 @@ class Lowerer {
       }
     }
     step.kernel = &kernels_.For(request);
+    if (step.kernel->reads_unwritten()) step.results[0].starts_as_zeros = true;
   }
 
   Kernel* MadeUp(std::string_view type, ElementType element) {

@@ -48,6 +48,7 @@ struct Result {
   // If these bytes become an output of the model: its position, and its own shape.
   std::optional<size_t> output;
   Growing output_dims;
+  bool starts_as_zeros = false;  // Its kernel may leave some of it unwritten.
 };
 
 struct WeightUse {

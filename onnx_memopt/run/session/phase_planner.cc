@@ -165,7 +165,8 @@ std::shared_ptr<const Phase> PhasePlanner::Make(PhaseDraft draft, int64_t held, 
     const std::shared_ptr<Phase> phase =
         LowerPhase(model_, settings_, weights_, kernels_, draft, split, streaming);
     if (split.peak > Room(held, draft.given_bytes)) continue;
-    if (!settings_.least_memory && !settings_.arena_budget) FormChains(*phase, kernels_);
+    if (!settings_.least_memory && !settings_.arena_budget)
+      FormChains(*phase, kernels_, /*with_packing=*/room - split.peak > 3 * packed);
     phase->squeezed_into = squeezed_into;
     phase->packed_bytes = packed;
     phase->is_light = whole.peak <= kMostLightBytes + weights_.total_bytes() &&

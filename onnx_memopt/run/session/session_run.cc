@@ -193,6 +193,8 @@ void SessionRun::RunPhase(const Phase& phase, ScopeId scope, size_t position) {
                       phase.end == engine_.program_.OrderOf(scope).size();
   Reserve(held - phase.given_bytes + phase.peak.bytes, /*alone=*/!is_all);
   has_begun_ = true;
+  // A caller that feeds the cache back frees the old one between runs.
+  engine_.settings_.pool->Expect(phase.most_slack > 0 ? phase.output_bytes : 0);
   const int64_t slack = phase.SlackFor(values_).value();
   std::vector<ValueRef> registers = phase.RegistersAt(slack);
   for (const auto& [value, to] : phase.loads) registers[to] = values_[value];

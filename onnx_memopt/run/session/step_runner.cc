@@ -18,6 +18,7 @@ using runtime::ValueRef;
 constexpr int64_t kLeastTrimmedBytes = 1 << 20;
 
 int64_t BytesOutsidePool(const Step& step, const std::vector<ValueRef>& registers) {
+  if (step.kind == Step::Kind::kChain) return 0;
   int64_t bytes = step.heap + step.packing_bytes;
   for (const WeightUse& use : step.weights)
     bytes += use.stretch->is_resident ? 0 : std::ssize(registers[use.from].bytes());
@@ -154,10 +155,9 @@ void StepRunner::RunKernel(const Step& step) {
     } else {
       Make(result);
     }
+    if (result.starts_as_zeros) std::ranges::fill(registers_[result.to].bytes(), std::byte{0});
     outputs.push_back(registers_[result.to].get());
   }
-  if (step.kernel->reads_unwritten())
-    std::ranges::fill(registers_[step.results[0].to].bytes(), std::byte{0});
   Call(*step.kernel, InputsOf(step), {outputs.data(), outputs.size()});
 }
 
@@ -168,14 +168,15 @@ void StepRunner::RunChain(const Step& step) {
     return std::ranges::all_of(
         link.weights, [](const WeightUse& use) { return use.stretch->is_resident.load(); });
   };
-  const int64_t more =
-      std::max<int64_t>(step.scratch + step.kernel->spare_bytes() - reserved_for_chains_, 0);
+  const int64_t more = std::max<int64_t>(
+      step.scratch + step.kernel->spare_bytes() + 2 * step.packing_bytes - reserved_for_chains_, 0);
   bool has_failed = false;
   if (const Weights::Pin pin(weights_); step.kernel->may_be_chained() &&
                                         std::ranges::all_of(body, has_its_weights) &&
                                         account_.ReserveMoreIfFree(more)) {
     reserved_for_chains_ += more;
     try {
+      const runtime::Account::Charge charge(account_, step.packing_bytes);
       return RunKernel(step);
     } catch (const runtime::OrtError&) {
       has_failed = true;

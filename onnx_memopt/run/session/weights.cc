@@ -33,10 +33,9 @@ std::span<const std::byte> PagesOf(std::span<const std::byte> bytes) {
   return {bytes.data() - before, static_cast<size_t>(pages * PageBytes())};
 }
 
-// Packed weights have a mapping to themselves, so they need no marks.
 void Release(const Weights::Stretch& stretch, std::span<const std::byte> part) {
   ReleasePages(PagesOf(part));
-  if (!stretch.is_packed) MarkInUse(PagesOf(part), false);
+  if (!stretch.stays_marked) MarkInUse(PagesOf(part), false);
 }
 
 }  // namespace
@@ -92,7 +91,7 @@ std::span<Weights::Stretch* const> Weights::ExpertsOf(ValueId value) const {
 
 Weights::Stretch* Weights::AddPacked(std::span<const std::byte> pages) {
   Stretch* const last = packed_.empty() ? nullptr : &packed_.back();
-  Stretch& added = packed_.emplace_back(pages, true);
+  Stretch& added = packed_.emplace_back(pages, /*is_packed=*/true, /*stays_marked=*/true);
   if (last != nullptr) last->next_packed = &added;
   return &added;
 }
@@ -122,11 +121,15 @@ void Weights::Begin(const Stretch& stretch, std::span<const std::byte> part, Ahe
     for (int count = 0; count < kPackedAhead && later != nullptr; ++count)
       later = later->next_packed;
     if (later != nullptr && !later->is_resident) ReadAhead(later->bytes);
-    return;
   }
+  if (stretch.stays_marked) return;
   MarkInUse(part, true);
-  if (ahead == Ahead::kItself) file_.mapping->Prefetch(part);
-  if (ahead == Ahead::kWhatFollows) ReadWhatFollows(part);
+  ahead == Ahead::kItself ? file_.mapping->Prefetch(part) : ReadWhatFollows(part);
+}
+
+void Weights::MarkForGood(Stretch& stretch) {
+  stretch.stays_marked = true;
+  MarkInUse(stretch.bytes, true);
 }
 
 // The file holds the weights in the order of their use, so what follows is needed next.
@@ -147,7 +150,7 @@ void Weights::End(Stretch& stretch, std::span<const std::byte> part, bool keep) 
   if (stretch.is_resident) return;
   stretch.is_resident = keep && AccountOf(stretch).Add(std::ssize(PagesOf(stretch.bytes)));
   if (!stretch.is_resident) Release(stretch, part);
-  if (stretch.is_resident && !stretch.is_packed) MarkInUse(stretch.bytes, true);
+  if (stretch.is_resident && !stretch.stays_marked) MarkInUse(stretch.bytes, true);
 }
 
 void Weights::Evict(Stretch& stretch) {

@@ -38,6 +38,9 @@ class Weights {
   struct Stretch {
     std::span<const std::byte> bytes;
     bool is_packed = false;
+    // Marking costs more than streaming a small weight, and is needless where the neighbours are
+    // not read.
+    std::atomic<bool> stays_marked = false;
     std::atomic<bool> is_resident = false;
     std::atomic<const Stretch*> next_packed = nullptr;
   };
@@ -62,11 +65,13 @@ class Weights {
   // The system may have dropped what an earlier run read ahead.
   void StartReadingAhead() { read_ahead_to_ = 0; }
   // Around each use of `part`, which is all or some of the stretch.
-  enum class Ahead : uint8_t { kNothing, kItself, kWhatFollows };  // What to read from the disk.
+  enum class Ahead : uint8_t { kItself, kWhatFollows };  // What to read from the disk.
   void Begin(const Stretch& stretch, std::span<const std::byte> part,
              Ahead ahead = Ahead::kWhatFollows);
   void End(Stretch& stretch, std::span<const std::byte> part, bool keep);
   void Evict(Stretch& stretch);
+  // For a weight that a kernel reads beside those that it has packed.
+  static void MarkForGood(Stretch& stretch);
   // While it lives, no resident weight is released.
   class Pin {
    public:

@@ -1,5 +1,6 @@
 """What the tests of sessions share."""
 
+import json
 import os
 import re
 import subprocess
@@ -17,6 +18,12 @@ MIB = 1 << 20
 IMPORTS = """
 import os, sys
 import numpy as np
+"""
+PRELUDE = """
+import onnx_memopt, onnxruntime as ort
+from resident import Meter
+from session_kit import *
+feeds = dict(np.load("feeds.npz"))
 """
 
 
@@ -90,3 +97,30 @@ def in_child(folder, script, **variables):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def measure_in_child(folder, model, feeds, script, **variables):
+    """Runs a script on m.onnx and `feeds` in a new process, and returns the JSON that it prints."""
+    onnx.save(model if isinstance(model, onnx.ModelProto) else onnx.load(model), folder / "m.onnx")
+    np.savez(folder / "feeds.npz", **feeds)
+    lines = "\n".join(line.removeprefix(" " * 8) for line in script.splitlines())
+    return json.loads(in_child(folder, PRELUDE + lines, **variables))
+
+
+def within(limit, threads=1, tolerance=1e-3):
+    """Prints the peak, and whether the run was refused."""
+    return f"""
+        meter, found = Meter(), None
+        try:
+            given = options({threads})
+            session = onnx_memopt.InferenceSession("m.onnx", given, memory="{limit}MiB")
+            for _ in range(2):
+                found = None
+                found = session.run(None, feeds)
+        except onnx_memopt.CheckFailed:
+            pass
+        peak = meter.peak()
+        if found is not None:
+            expected = ort.InferenceSession("m.onnx", options()).run(None, feeds)
+            assert_close(found, expected, {tolerance})
+        print([peak, int(found is None)])"""

@@ -1,6 +1,6 @@
 """A limit holds for the real resident memory of a new process, loading included."""
 
-import json
+import functools
 import math
 import random
 
@@ -8,47 +8,12 @@ import numpy as np
 import onnx
 import open_models
 import pytest
-from session_kit import MIB, in_child, noise, save_with_weights, tightest
-
-PRELUDE = """
-import onnx_memopt, onnxruntime as ort
-from resident import Meter
-from session_kit import *
-feeds = dict(np.load("feeds.npz"))
-"""
+from session_kit import MIB, measure_in_child, noise, save_with_weights, tightest, within
 
 
 @pytest.fixture
 def child(tmp_path):
-    """Runs a script on m.onnx and `feeds` in a new process, and returns the JSON that it prints."""
-
-    def run(model, feeds, script, **variables):
-        onnx.save(
-            model if isinstance(model, onnx.ModelProto) else onnx.load(model), tmp_path / "m.onnx"
-        )
-        np.savez(tmp_path / "feeds.npz", **feeds)
-        lines = "\n".join(line.removeprefix(" " * 8) for line in script.splitlines())
-        return json.loads(in_child(tmp_path, PRELUDE + lines, **variables))
-
-    return run
-
-
-def within(limit, threads=1):
-    """Prints the peak, and whether the run was refused."""
-    return f"""
-        meter, found = Meter(), None
-        try:
-            given = options({threads})
-            session = onnx_memopt.InferenceSession("m.onnx", given, memory="{limit}MiB")
-            for _ in range(2):
-                found = None
-                found = session.run(None, feeds)
-        except onnx_memopt.CheckFailed:
-            pass
-        peak = meter.peak()
-        if found is not None:
-            assert_close(found, ort.InferenceSession("m.onnx", options()).run(None, feeds), 1e-3)
-        print([peak, int(found is None)])"""
+    return functools.partial(measure_in_child, tmp_path)
 
 
 def tokens(*shape):
