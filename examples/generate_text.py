@@ -1,7 +1,7 @@
 """Continues a prompt with a language model, in a session that keeps its cache.
 
     optimum-cli export onnx -m HuggingFaceTB/SmolLM2-135M-Instruct smollm2
-    python generate_text.py smollm2 "The three largest oceans are"
+    python generate_text.py smollm2 "The three largest oceans are" --memory 64MiB
 
 It needs: pip install onnxruntime tokenizers
 """
@@ -15,24 +15,19 @@ from tokenizers import Tokenizer
 
 import onnx_memopt
 
-CONTEXT = 2048
-CHUNK = 32  # A long prompt goes in this many tokens at a time, which keeps the arena small.
-
 
 def generate(session: onnx_memopt.InferenceSession, prompt: list[int], count: int) -> Iterator[int]:
     takes_positions = any(given.name == "position_ids" for given in session.get_inputs())
     session.reset_state()
-    tokens, cached = [*prompt], 0
-    while len(tokens) < len(prompt) + count:
-        end = min(cached + CHUNK, len(tokens))
-        feeds = {"input_ids": [tokens[cached:end]], "attention_mask": numpy.ones([1, end], "int64")}
+    new, cached = prompt, 0
+    for _ in range(count):
+        end = cached + len(new)
+        feeds = {"input_ids": [new], "attention_mask": numpy.ones([1, end], "int64")}
         if takes_positions:
             feeds["position_ids"] = numpy.arange(cached, end)[None]
         (logits,) = session.run(["logits"], feeds)
-        cached = end
-        if cached == len(tokens):
-            tokens.append(int(logits[0, -1].argmax()))
-            yield tokens[-1]
+        new, cached = [int(logits[0, -1].argmax())], end
+        yield new[0]
 
 
 def main() -> None:
@@ -40,24 +35,17 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="with model.onnx and tokenizer.json")
     parser.add_argument("prompt")
     parser.add_argument("--tokens", type=int, default=128)
+    parser.add_argument("--memory", help="a limit, such as 64MiB")
     arguments = parser.parse_args()
-    ready = arguments.folder / "ready.onnx"
-    if not ready.exists():
-        onnx_memopt.prepare(
-            arguments.folder / "model.onnx",
-            ready,
-            state={"past_key_values.*": "present.*"},
-            last_token=True,
-            dims={
-                "batch_size": 1,
-                "sequence_length": (1, CHUNK),
-                "past_sequence_length": (0, CONTEXT - 1),
-            },
-        )
+    session = onnx_memopt.InferenceSession(
+        arguments.folder / "model.onnx",
+        memory=arguments.memory,
+        state={"past_key_values.*": "present.*"},
+        last_token=True,
+    )
     tokenizer = Tokenizer.from_file(str(arguments.folder / "tokenizer.json"))
     prompt = tokenizer.encode(arguments.prompt).ids
-    new = [*generate(onnx_memopt.InferenceSession(ready), prompt, arguments.tokens)]
-    print(tokenizer.decode(prompt + new))
+    print(tokenizer.decode([*prompt, *generate(session, prompt, arguments.tokens)]))
 
 
 if __name__ == "__main__":

@@ -122,8 +122,8 @@ int64_t PackedProduct(const KernelRun& run) {
          (is_fast ? 0 : Times(run.node.Int("K", 0), run.node.Int("N", 0), kFloatBytes));
 }
 
-// Each thread works on one expert. It widens that expert's two matrices to float, unless they are
-// float already, and has the rows at each stage and a sum of its own.
+// Each thread works on one expert, and has the rows at each stage and a sum of its own. QMoE widens
+// that expert's two matrices to float. MoE makes room for more rows than it has.
 int64_t Experts(const KernelRun& run) {
   const bool is_quantized = run.node.op_type == "QMoE";
   const int64_t per_element =
@@ -133,9 +133,10 @@ int64_t Experts(const KernelRun& run) {
   const int64_t first = Times(run.In(2).Elements(1), per_element);
   const int64_t matrices = first + Times(run.In(is_quantized ? 5 : 4).Elements(1), per_element);
   const int64_t busy = std::min<int64_t>(run.threads, Times(rows, run.node.Int("k", 1)));
-  const int64_t widened = run.In(2).type == ElementType::kFloat ? 0 : matrices;
-  return Times(busy, widened + Times(rows + 1, 4 * width + 2 * first / width), kFloatBytes) +
-         Times(2, run.In(0).Elements() + run.In(1).Elements(), kFloatBytes);
+  const int64_t staged = is_quantized ? rows + 1 : std::max<int64_t>(2 * rows, 512);
+  return Times(busy, (is_quantized ? matrices : 0) + Times(staged, 3 * width + 2 * first / width),
+               kFloatBytes) +
+         Times(run.threads + 3, run.In(0).Elements() + run.In(1).Elements(), kFloatBytes);
 }
 
 int64_t IntegerProduct(const KernelRun& run) {
