@@ -20,12 +20,10 @@ inline constexpr std::string_view kPlanKey = "onnx_memopt.plan";
 // The metadata entry that marks an output of `shrink`.
 inline constexpr std::string_view kShrunkKey = "onnx_memopt.shrunk";
 inline constexpr int kPlanFormat = 1;
-// What `requires` may hold beside the kinds of reuse.
-inline constexpr std::string_view kRequiresFused = "fused";
-inline constexpr std::string_view kRequiresMemories = "memories";
-inline constexpr std::string_view kRequiresRangedScratch = "ranged_scratch";
-inline constexpr std::string_view kRequiresGrowingState = "growing_state";
-inline constexpr std::string_view kRequiresOverlap = "overlap";
+// What `requires` may hold, in the order of the bits in reader.h. The kinds of reuse come first.
+inline constexpr std::array<std::string_view, 9> kRequirements = {
+    "view",     "inplace",        "concat",        "addto",  "fused",
+    "memories", "ranged_scratch", "growing_state", "overlap"};
 
 struct PlannedTensor {
   std::string name;
@@ -168,6 +166,18 @@ struct Plan {
   bool HasRangedScratch() const { return ranges && !scratch.empty(); }
 
   bool HasGrowingState() const { return std::ranges::any_of(state, &PlannedState::grows); }
+  // For each of kRequirements, whether the plan has it.
+  std::array<bool, kRequirements.size()> Requirements() const {
+    return {required.Has(Reuse::kView),
+            required.Has(Reuse::kInplace),
+            required.Has(Reuse::kConcat),
+            required.Has(Reuse::kAddto),
+            !fused.empty(),
+            !memories.empty(),
+            HasRangedScratch(),
+            HasGrowingState(),
+            overlap};
+  }
 
   bool operator==(const Plan&) const = default;
 };

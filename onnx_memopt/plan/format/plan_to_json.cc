@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/json.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/plan/format/plan_fields.h"
 #include "onnx_memopt/plan/format/plan_json.h"
 #include "onnx_memopt/plan/format/ranges_json.h"
 
@@ -31,165 +33,103 @@ bool NeedsNoEscape(std::string_view text) {
   return std::ranges::all_of(text, [](unsigned char c) { return kPlain[c]; });
 }
 
-// Tensors are streamed: a tree of JSON values for them would take longer than planning does.
-class TensorWriter {
+// It streams: a tree of JSON values for the tensors would take longer than planning does.
+class PlanWriter {
  public:
-  explicit TensorWriter(fmt::memory_buffer& out) : out_(out) {}
-
-  void Write(const PlannedTensor& tensor) {
-    Text(R"({"name":)", tensor.name);
-    if (!tensor.scope.empty()) Text(R"(,"scope":)", tensor.scope);
-    Number(R"(,"bytes":)", tensor.bytes);
-    Number(R"(,"offset":)", tensor.offset);
-    Number(R"(,"storage":)", tensor.storage);
-    if (tensor.storage_offset != 0) Number(R"(,"storage_offset":)", tensor.storage_offset);
-    if (tensor.memory != 0) Number(R"(,"memory":)", tensor.memory);
-    Number(R"(,"type":)", tensor.element_type);
-    if (tensor.shape) {
-      Raw(R"(,"shape":[)");
-      for (size_t i = 0; i < tensor.shape->size(); ++i)
-        Number(i > 0 ? "," : "", (*tensor.shape)[i]);
-      Raw("]");
+  std::string Write(const Plan& plan) && {
+    out_.reserve(plan.tensors.size() * 192);
+    Raw("{");
+    Field("format", kPlanFormat);
+    plan_fields::HeaderFields(*this, plan);
+    Lists(plan, false);
+    if (plan.first_training_node) {
+      Raw(R"(,"training":{)");
+      Field("first_node", plan.first_training_node);
+      Lists(plan, true);
+      Raw("}");
     }
-    if (tensor.bound) Raw(R"(,"bound":true)");
-    if (tensor.reuse != Reuse::kNone) {
-      Text(R"(,"reuse":)", NameOf(tensor.reuse));
-      Text(R"(,"of":)", tensor.of);
-    }
+    if (plan.ranges) Raw(R"(,"ranges":)" + RangesToJson(*plan.ranges));
     Raw("}");
+    return fmt::to_string(out_);
+  }
+
+  static bool Has(std::string_view, bool worth_writing) { return worth_writing; }
+
+  void Field(std::string_view key, const auto& field) {
+    Raw(out_[out_.size() - 1] == '{' ? "\"" : ",\"");
+    Raw(key);
+    Raw("\":");
+    Value(field);
+  }
+
+  void Word(std::string_view key, bool flag, std::string_view no, std::string_view yes) {
+    Field(key, flag ? yes : no);
+  }
+
+  void Requires(const Plan& plan) {
+    constexpr std::array kStoredOrder = {0, 1, 2, 3, 7, 4, 5, 8, 6};
+    static_assert(kStoredOrder.size() == kRequirements.size());
+    std::vector<std::string_view> names;
+    for (const int bit : kStoredOrder) {
+      if (plan.Requirements()[bit]) names.push_back(kRequirements[bit]);
+    }
+    Field("requires", names);
+  }
+
+  void Target(const Plan& plan) { Field("target", OrderedJson::parse(plan.target)); }
+
+ private:
+  // Those of the inference graph, or of the training step.
+  void Lists(const Plan& plan, bool training) {
+    const auto is_in_part = [&](const auto& entry) { return entry.training == training; };
+    const auto is_node_in_part = [&](int32_t node) {
+      return (node >= plan.first_training_node.value_or(INT32_MAX)) == training;
+    };
+    Field("unplanned", plan.unplanned | std::views::filter(is_in_part));
+    Field("skipped_nodes", plan.skipped_nodes | std::views::filter(is_node_in_part));
+    Field("tensors", plan.tensors | std::views::filter(is_in_part));
   }
 
   void Raw(std::string_view text) { out_.append(text); }
 
- private:
-  void Number(std::string_view key, int64_t number) {
-    const fmt::format_int digits(number);
-    Raw(key);
-    Raw({digits.data(), digits.size()});
-  }
-
-  void Text(std::string_view key, std::string_view text) {
-    Raw(key);
-    if (NeedsNoEscape(text)) {
+  template <typename T>
+  void Value(const T& value) {
+    if constexpr (std::same_as<T, bool>) {
+      Raw(value ? "true" : "false");
+    } else if constexpr (std::integral<T>) {
+      const fmt::format_int digits(value);
+      Raw({digits.data(), digits.size()});
+    } else if constexpr (std::same_as<T, Reuse>) {
+      Value(NameOf(value));
+    } else if constexpr (std::same_as<T, OrderedJson> || requires { typename T::mapped_type; }) {
+      Raw(Dump(value));
+    } else if constexpr (std::convertible_to<T, std::string_view>) {
+      if (!NeedsNoEscape(value)) return Raw(Dump(value));
       out_.push_back('"');
-      Raw(text);
+      Raw(value);
       out_.push_back('"');
+    } else if constexpr (requires { value.has_value(); }) {
+      Value(*value);
+    } else if constexpr (std::ranges::range<T>) {
+      Raw("[");
+      // A filter cannot be walked while it is const.
+      for (const auto& item : std::conditional_t<std::ranges::view<T>, T, const T&>(value)) {
+        if (out_[out_.size() - 1] != '[') Raw(",");
+        Value(item);
+      }
+      Raw("]");
     } else {
-      Raw(Dump(text));
+      Raw("{");
+      plan_fields::Fields(*this, value);
+      Raw("}");
     }
   }
 
-  fmt::memory_buffer& out_;
+  fmt::memory_buffer out_;
 };
-
-void AddTargetFields(const Plan& plan, OrderedJson& json) {
-  if (!plan.target.empty()) json["target"] = OrderedJson::parse(plan.target);
-  if (!plan.fused.empty()) json["requires"].push_back(kRequiresFused);
-  if (!plan.memories.empty()) json["requires"].push_back(kRequiresMemories);
-  if (plan.overlap) json["requires"].push_back(kRequiresOverlap);
-  if (plan.HasRangedScratch()) json["requires"].push_back(kRequiresRangedScratch);
-  for (const FusedGroup& group : plan.fused) json["fused"].push_back({{"nodes", group.nodes}});
-  for (const PlannedMemory& memory : plan.memories) {
-    json["memories"].push_back({{"name", memory.name},
-                                {"base", memory.base},
-                                {"bytes", memory.bytes},
-                                {"alignment", memory.alignment}});
-  }
-  for (const PlannedScratch& scratch : plan.scratch) {
-    OrderedJson& entry = json["scratch"].emplace_back(OrderedJson{{"node", scratch.node},
-                                                                  {"bytes", scratch.bytes},
-                                                                  {"offset", scratch.offset},
-                                                                  {"storage", scratch.storage}});
-    if (!scratch.scope.empty()) entry["scope"] = scratch.scope;
-    if (scratch.memory != 0) entry["memory"] = scratch.memory;
-  }
-  for (const ReadCount& range : plan.read_counts) {
-    OrderedJson& entry =
-        json["read_counts"].emplace_back(OrderedJson{{"space", range.weights ? "weights" : "arena"},
-                                                     {"offset", range.offset},
-                                                     {"bytes", range.bytes},
-                                                     {"count", range.count}});
-    if (range.memory != 0) entry["memory"] = range.memory;
-  }
-  for (const PlacedWeight& weight : plan.weight_layout) {
-    OrderedJson& entry = json["weight_layout"].emplace_back(
-        OrderedJson{{"name", weight.name}, {"offset", weight.offset}, {"bytes", weight.bytes}});
-    if (!weight.scope.empty()) entry["scope"] = weight.scope;
-  }
-}
-
-OrderedJson Header(const Plan& plan) {
-  OrderedJson json = {{"format", kPlanFormat},
-                      {"fingerprint", plan.fingerprint},
-                      {"strategy", plan.strategy},
-                      {"alignment", plan.alignment},
-                      {"dims", plan.dims},
-                      {"requires", OrderedJson::array()},
-                      {"inplace_ops", plan.inplace_ops},
-                      {"arena_bytes", plan.arena_bytes},
-                      {"lower_bound", plan.lower_bound},
-                      {"storages", plan.storages}};
-  for (const Reuse kind : kReuseKinds) {
-    if (plan.required.Has(kind)) json["requires"].push_back(NameOf(kind));
-  }
-  if (plan.any_order_bound) json["any_order_bound"] = *plan.any_order_bound;
-  if (!plan.shape_constants.empty()) json["shape_constants"] = plan.shape_constants;
-  if (!plan.shapes.empty()) json["shapes"] = plan.shapes;
-  if (!plan.bounds.empty()) json["bounds"] = plan.bounds;
-  if (!plan.assumed_defaults.empty()) json["assumed_defaults"] = plan.assumed_defaults;
-  if (plan.keep_inputs) json["keep_inputs"] = true;
-  if (plan.external_io) json["external_io"] = true;
-  if (plan.constants_in_arena) json["constants"] = "arena";
-  if (!plan.kept.empty()) json["kept"] = plan.kept;
-  for (const PlannedState& pair : plan.state) {
-    json["state"].push_back({{"input", pair.input}, {"output", pair.output}});
-    if (pair.grows) json["state"].back()["grows"] = true;
-  }
-  if (plan.HasGrowingState()) json["requires"].push_back(kRequiresGrowingState);
-  AddTargetFields(plan, json);
-  return json;
-}
-
-// Writes `head` with the lists of the inference graph or of the training step, and leaves it open.
-void OpenPart(OrderedJson head, const Plan& plan, bool training, TensorWriter& out) {
-  OrderedJson& unplanned = head["unplanned"] = OrderedJson::array();
-  for (const UnplannedValue& value : plan.unplanned) {
-    if (value.training != training) continue;
-    unplanned.push_back({{"name", value.name}, {"reason", value.reason}});
-    if (!value.scope.empty()) unplanned.back()["scope"] = value.scope;
-  }
-  OrderedJson& skipped = head["skipped_nodes"] = OrderedJson::array();
-  for (const int32_t node : plan.skipped_nodes) {
-    if ((node >= plan.first_training_node.value_or(INT32_MAX)) == training) skipped.push_back(node);
-  }
-  std::string text = Dump(head);
-  text.back() = ',';
-  out.Raw(text);
-  out.Raw(R"("tensors":[)");
-  std::string_view separator;
-  for (const PlannedTensor& tensor : plan.tensors) {
-    if (tensor.training != training) continue;
-    out.Raw(std::exchange(separator, ","));
-    out.Write(tensor);
-  }
-  out.Raw("]");
-}
 
 }  // namespace
 
-std::string PlanToJson(const Plan& plan) {
-  fmt::memory_buffer buffer;
-  buffer.reserve(plan.tensors.size() * 192);
-  TensorWriter out(buffer);
-  OpenPart(Header(plan), plan, false, out);
-  if (plan.first_training_node) {
-    out.Raw(R"(,"training":)");
-    OpenPart({{"first_node", *plan.first_training_node}}, plan, true, out);
-    out.Raw("}");
-  }
-  if (plan.ranges) out.Raw(R"(,"ranges":)" + RangesToJson(*plan.ranges));
-  out.Raw("}");
-  return fmt::to_string(buffer);
-}
+std::string PlanToJson(const Plan& plan) { return PlanWriter().Write(plan); }
 
 }  // namespace onnx_memopt

@@ -21,12 +21,8 @@ void Require(bool holds, std::string_view name, std::string_view fault) {
 onnx_memopt_info InfoOf(const Plan& plan) {
   Require(std::has_single_bit(static_cast<uint64_t>(plan.alignment)), "alignment",
           "is no power of two");
-  uint32_t required = (plan.fused.empty() ? 0 : ONNX_MEMOPT_FUSED) |
-                      (plan.memories.empty() ? 0 : ONNX_MEMOPT_MEMORIES) |
-                      (plan.HasRangedScratch() ? ONNX_MEMOPT_RANGED_SCRATCH : 0) |
-                      (plan.HasGrowingState() ? ONNX_MEMOPT_GROWING_STATE : 0) |
-                      (plan.overlap ? ONNX_MEMOPT_OVERLAP : 0);
-  for (const Reuse kind : kReuseKinds) required |= plan.required.Has(kind) ? BitOf(kind) : 0;
+  uint32_t required = 0;
+  for (int bit = 0; const bool has : plan.Requirements()) required |= uint32_t{has} << bit++;
   return {.arena_bytes = plan.arena_bytes,
           .alignment = plan.alignment,
           .lower_bound = plan.lower_bound,

@@ -1,7 +1,6 @@
 #include "onnx_memopt/reader.h"
 
 #include <algorithm>
-#include <array>
 #include <memory>
 
 #include "onnx_memopt/base/fail.h"
@@ -22,12 +21,11 @@ bool HasArguments(const void* source, onnx_memopt_plan** plan) {
 onnx_memopt_status RefuseNull() { return Refuse(ONNX_MEMOPT_BAD_ARGUMENT, "an argument is NULL"); }
 
 onnx_memopt_status OpenText(std::string_view text, uint32_t accepted, onnx_memopt_plan** plan) {
-  constexpr std::array kNames = {"view", "inplace", "concat", "addto", "fused", "memories"};
   auto opened = std::make_unique<onnx_memopt_plan>(PlanFromJson(text));
-  for (size_t bit = 0; bit < kNames.size(); ++bit) {
+  for (size_t bit = 0; bit < kRequirements.size(); ++bit) {
     if (((opened->info.required & ~accepted) >> bit & 1) == 0) continue;
     Fail<UnsupportedPlan>("the plan requires '{}', which this runtime does not accept",
-                          kNames[bit]);
+                          kRequirements[bit]);
   }
   *plan = opened.release();
   return ONNX_MEMOPT_OK;

@@ -115,6 +115,21 @@ TEST(ReaderTest, RefusesWhatItOrTheRuntimeDoesNotKnow) {
   EXPECT_THAT(onnx_memopt_last_error(), HasSubstr("fused"));
 }
 
+TEST(ReaderTest, RefusesEachRequirementThatIsNotAccepted) {
+  std::string plan = Edited(R"(["inplace")", R"(["overlap", "growing_state", "addto", "inplace")");
+  plan.insert(plan.find(R"("output": "y")"), R"("grows": true, )");
+  ASSERT_EQ(Opened(plan).status(), ONNX_MEMOPT_OK);
+  for (const auto& [bit, name] : {std::pair(ONNX_MEMOPT_INPLACE, "inplace"),
+                                  {ONNX_MEMOPT_ADDTO, "addto"},
+                                  {ONNX_MEMOPT_FUSED, "fused"},
+                                  {ONNX_MEMOPT_MEMORIES, "memories"},
+                                  {ONNX_MEMOPT_GROWING_STATE, "growing_state"},
+                                  {ONNX_MEMOPT_OVERLAP, "overlap"}}) {
+    EXPECT_EQ(Opened(plan, kAll & ~bit).status(), ONNX_MEMOPT_UNSUPPORTED);
+    EXPECT_THAT(onnx_memopt_last_error(), HasSubstr(name));
+  }
+}
+
 TEST(ReaderTest, RefusesEntriesThatWouldLeadARuntimeAstray) {
   for (const auto& [from, to] : std::initializer_list<std::pair<std::string, std::string>>{
            {"\"offset\": 320", "\"offset\": 384"},
