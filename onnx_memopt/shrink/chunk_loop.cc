@@ -39,10 +39,7 @@ class Looper {
  private:
   static constexpr int32_t kOutside = -1;
 
-  int32_t MakerOf(TensorId id) const {
-    const int32_t place = region_.PlaceOf(uses_[id].made);
-    return place >= 0 && place < std::ssize(members_) ? place : kOutside;
-  }
+  int32_t MakerOf(TensorId id) const { return region_.MemberAt(uses_[id].made, members_.size()); }
 
   // Calls `visit(maker, map)` for each operand of the member that is cut.
   template <typename Visit>
@@ -259,12 +256,9 @@ std::optional<OpOrder> LoopOverRegion(Net& net, const OpOrder& schedule,
   const OpId loop = Looper(net, uses, region, split).Run();
   if (!loop) return std::nullopt;
   OpOrder ops;
-  for (const int32_t place : {Region::kBefore, Region::kAfter}) {
-    for (int32_t at = region.members[split.size - 1].position; at < region.end(); ++at) {
-      if (region.PlaceOf(at) == place) ops.push_back(schedule[at]);
-    }
-    if (place == Region::kBefore) ops.push_back(loop);
-  }
+  region.AppendUnsliced(schedule, split.size, Region::kBefore, ops);
+  ops.push_back(loop);
+  region.AppendUnsliced(schedule, split.size, Region::kAfter, ops);
   return ops;
 }
 

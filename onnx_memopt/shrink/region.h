@@ -38,6 +38,17 @@ struct Region {
     const int32_t back = end() - 1 - position;
     return position >= 0 && back < std::ssize(places) ? places[back] : kBefore;
   }
+  // Which of the first `size` members stands at the position, or -1.
+  int32_t MemberAt(int32_t position, size_t size) const {
+    const int32_t place = PlaceOf(position);
+    return place >= 0 && place < size ? place : -1;
+  }
+  // Appends the operations among the first `size` members that have this place.
+  void AppendUnsliced(const OpOrder& schedule, int32_t size, int32_t place, OpOrder& ops) const {
+    for (int32_t at = members[size - 1].position; at < end(); ++at) {
+      if (PlaceOf(at) == place) ops.push_back(schedule[at]);
+    }
+  }
 };
 
 inline constexpr int32_t kMaxRegionSpan = 200;

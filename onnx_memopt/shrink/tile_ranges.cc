@@ -39,11 +39,6 @@ TileRanges::TileRanges(const Net& net, const Region& region, const IdVector<Tens
   if (split.halos != Halos::kRecomputed) FindLead();
 }
 
-int32_t TileRanges::MakerOf(TensorId id) const {
-  const int32_t place = region_.PlaceOf(uses_[id].made);
-  return place >= 0 && place < split_.size ? place : -1;
-}
-
 template <typename Visit>
 void TileRanges::ForEachFeeder(const Member& member, Visit visit) const {
   const Op& op = net_[member.op];

@@ -32,7 +32,7 @@ class TileRanges {
              Split split);
 
   // The member that makes a tensor, or -1 if it comes from outside the region.
-  int32_t MakerOf(TensorId id) const;
+  int32_t MakerOf(TensorId id) const { return region_.MemberAt(uses_[id].made, split_.size); }
   // Whether the member makes each position once, and its pieces stay for later parts.
   bool Keeps(int32_t member) const { return keeps_[member] != 0; }
   // Into how many parts the region can be split at most.

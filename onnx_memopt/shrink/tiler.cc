@@ -32,7 +32,7 @@ class Tiler {
       outputs_[index].resize(net_[region_.members[index].op].outputs.size());
     }
     for (int32_t index = split_.size - 1; index >= 0; --index) NoteReader(index);
-    AddUnsliced(Region::kBefore);
+    region_.AppendUnsliced(schedule_, split_.size, Region::kBefore, ops_);
     TakeViews();
     for (part_ = 0; part_ < split_.parts; ++part_) {
       for (int32_t index = split_.size - 1; index >= 0; --index) {
@@ -40,7 +40,7 @@ class Tiler {
       }
     }
     Join();
-    AddUnsliced(Region::kAfter);
+    region_.AppendUnsliced(schedule_, split_.size, Region::kAfter, ops_);
     return std::move(ops_);
   }
 
@@ -60,12 +60,6 @@ class Tiler {
     for (const TensorId input : net_[region_.members[index].op].inputs) {
       const int32_t maker = input ? ranges_.MakerOf(input) : -1;
       if (maker >= 0) outputs_[maker][SlotOf(maker, input)].last_reader = index;
-    }
-  }
-
-  void AddUnsliced(int32_t place) {
-    for (int32_t at = region_.members[split_.size - 1].position; at < region_.end(); ++at) {
-      if (region_.PlaceOf(at) == place) ops_.push_back(schedule_[at]);
     }
   }
 

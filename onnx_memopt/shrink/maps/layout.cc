@@ -61,8 +61,6 @@ std::optional<int64_t> EntryFor(const Net& net, const Op& op, int32_t axis) {
   return found != axes->end() ? found - axes->begin() : -1;
 }
 
-}  // namespace
-
 // A slice takes the same share of each of so many equal blocks of memory. The input has an axis
 // that does the same if the blocks end where its positions do.
 Map Reshape(const Net& net, const Op& op, Cut cut) {
@@ -189,6 +187,7 @@ bool AdaptSlice(Net& net, const Tile& tile) {
   return true;
 }
 
+// ONNX calls it Tile.
 Map Repeat(const Net& net, const Op& op, Cut cut) {
   const NetTensor& input = net[op.inputs[0]];
   if (op.inputs.size() != 2 || !net[op.inputs[1]].literal) return std::nullopt;
@@ -216,6 +215,12 @@ Map Gather(const Net& net, const Op& op, Cut cut) {
   return map;
 }
 
+Map Fill(const Net& net, const Op& op, Cut /*cut*/) {
+  // With a constant for its shape, an activation would turn into a folded constant.
+  return net.is_run_as_it_is || net[op.outputs[0]].IsConstant() ? Map(WholeInputs(op))
+                                                                : std::nullopt;
+}
+
 Map Expand(const Net& net, const Op& op, Cut cut) {
   if (net[op.inputs[0]].IsConstant() && !Fill(net, op, cut)) return std::nullopt;
   SliceMap map = WholeInputs(op);
@@ -232,15 +237,26 @@ bool AdaptExpand(Net& net, const Tile& tile) {
   return true;
 }
 
-Map Fill(const Net& net, const Op& op, Cut /*cut*/) {
-  // With a constant for its shape, an activation would turn into a folded constant.
-  return net.is_run_as_it_is || net[op.outputs[0]].IsConstant() ? Map(WholeInputs(op))
-                                                                : std::nullopt;
-}
-
 bool AdaptFill(Net& net, const Tile& tile) {
   tile.op.inputs[0] = net.AddLiteral(net[tile.op.outputs[0]].dims);
   return true;
+}
+
+}  // namespace
+
+std::vector<Rule> LayoutRules() {
+  return {
+      {Slicing::kReorder, {Reorder}},
+      {Slicing::kReshape, {Reshape, nullptr, AdaptReshape}},
+      {Slicing::kTranspose, {Transpose}},
+      {Slicing::kConcat, {Concat, nullptr, AdaptConcat}},
+      {Slicing::kSplit, {Split}},
+      {Slicing::kSlice, {Slice, nullptr, AdaptSlice}},
+      {Slicing::kTile, {Repeat, nullptr, AdaptRepeat}},
+      {Slicing::kGather, {Gather}},
+      {Slicing::kExpand, {Expand, nullptr, AdaptExpand}},
+      {Slicing::kFill, {Fill, nullptr, AdaptFill}},
+  };
 }
 
 }  // namespace onnx_memopt::rewrite::maps

@@ -1,5 +1,6 @@
 #include "onnx_memopt/shrink/maps/maps.h"
 
+#include <map>
 #include <numeric>
 
 namespace onnx_memopt::rewrite::maps {
@@ -47,61 +48,20 @@ DimSet DimsBehindValues(const Net& net, TensorId operand) {
   return net.open_dims.BehindElements(net[operand].source);
 }
 
-constexpr std::pair<Slicing, OperatorRule> kRules[] = {
-    {Slicing::kElementwise, {Elementwise, PerElement}},
-    {Slicing::kCopy, {Elementwise}},
-    {Slicing::kQuantization, {Quantization}},
-    {Slicing::kBatchNormalization, {BatchNormalization, PerElement}},
-    {Slicing::kInstanceNormalization, {InstanceNormalization, PerElement}},
-    {Slicing::kPerSample, {PerSample, PerElement}},
-    {Slicing::kLayerNormalization, {LayerNormalization, PerElement}},
-    {Slicing::kSoftmax, {Softmax, PerElement}},
-    {Slicing::kAcrossChannels, {AcrossChannels, PerElement}},
-    {Slicing::kReduction, {Reduction, PerElement}},
-    {Slicing::kGlobalPool, {GlobalPool, PerElement}},
-    {Slicing::kConvolution,
-     {Convolution, ConvolutionArithmetic, AdaptConvolution, ConvolutionTerms}},
-    {Slicing::kIntegerConvolution, {Convolution, ConvolutionArithmetic, AdaptConvolution}},
-    {Slicing::kTransposedConvolution,
-     {TransposedConvolution, TransposedConvolutionArithmetic, AdaptTransposedConvolution,
-      ConvolutionTerms}},
-    {Slicing::kFusedConvolution, {FusedConvolution, ConvolutionArithmetic, AdaptConvolution}},
-    {Slicing::kFusedMatMul, {FusedMatMul, MatMulArithmetic}},
-    {Slicing::kFusedGemm, {Gemm, GemmArithmetic}},
-    {Slicing::kPool, {Pool, PoolArithmetic, AdaptPool}},
-    {Slicing::kPad, {Pad, nullptr, AdaptPad}},
-    {Slicing::kResize, {Resize, PerElement, AdaptResize}},
-    {Slicing::kBlocks, {Blocks}},
-    {Slicing::kReorder, {Reorder}},
-    {Slicing::kBlockedResize, {BlockedResize, PerElement}},
-    {Slicing::kScaledMatMul, {ScaledMatMul, MatMulArithmetic}},
-    {Slicing::kFusedAttention, {FusedAttention, FusedAttentionArithmetic}},
-    {Slicing::kMatMul, {MatMul, MatMulArithmetic, nullptr, MatMulTerms}},
-    {Slicing::kIntegerMatMul, {MatMul, MatMulArithmetic}},
-    {Slicing::kPackedMatMul, {PackedMatMul, MatMulArithmetic}},
-    {Slicing::kGemm, {Gemm, GemmArithmetic, nullptr, GemmTerms}},
-    {Slicing::kAttention, {Attention, AttentionArithmetic}},
-    {Slicing::kEinsum, {Einsum, EinsumArithmetic}},
-    {Slicing::kReshape, {Reshape, nullptr, AdaptReshape}},
-    {Slicing::kTranspose, {Transpose}},
-    {Slicing::kConcat, {Concat, nullptr, AdaptConcat}},
-    {Slicing::kSplit, {Split}},
-    {Slicing::kSlice, {Slice, nullptr, AdaptSlice}},
-    {Slicing::kTile, {Repeat, nullptr, AdaptRepeat}},
-    {Slicing::kGather, {Gather}},
-    {Slicing::kExpand, {Expand, nullptr, AdaptExpand}},
-    {Slicing::kFill, {Fill, nullptr, AdaptFill}},
-};
-
 }  // namespace onnx_memopt::rewrite::maps
 
 namespace onnx_memopt::rewrite {
 
 const OperatorRule* RuleFor(Slicing slicing) {
-  for (const auto& [kind, rule] : maps::kRules) {
-    if (kind == slicing) return &rule;
-  }
-  return nullptr;
+  static const auto* const rules = [] {
+    auto* const all = new std::map<Slicing, OperatorRule>;
+    for (const auto& file : {maps::PointwiseRules(), maps::WindowRules(), maps::ResamplingRules(),
+                             maps::ProductRules(), maps::LayoutRules()})
+      all->insert(file.begin(), file.end());
+    return all;
+  }();
+  const auto found = rules->find(slicing);
+  return found != rules->end() ? &found->second : nullptr;
 }
 
 }  // namespace onnx_memopt::rewrite

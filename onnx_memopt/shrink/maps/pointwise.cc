@@ -2,6 +2,7 @@
 #include "onnx_memopt/shrink/maps/maps.h"
 
 namespace onnx_memopt::rewrite::maps {
+namespace {
 
 Map Elementwise(const Net& net, const Op& op, Cut cut) {
   SliceMap map = WholeInputs(op);
@@ -77,8 +78,26 @@ Map GlobalPool(const Net& /*net*/, const Op& op, Cut cut) {
   return cut.axis <= 1 ? Map(Along(op, cut)) : std::nullopt;
 }
 
+}  // namespace
+
 double PerElement(const Net& net, const Op& op) {
   return static_cast<double>(std::max(net[op.inputs[0]].Elements(), net[op.outputs[0]].Elements()));
+}
+
+std::vector<Rule> PointwiseRules() {
+  return {
+      {Slicing::kElementwise, {Elementwise, PerElement}},
+      {Slicing::kCopy, {Elementwise}},
+      {Slicing::kQuantization, {Quantization}},
+      {Slicing::kBatchNormalization, {BatchNormalization, PerElement}},
+      {Slicing::kInstanceNormalization, {InstanceNormalization, PerElement}},
+      {Slicing::kPerSample, {PerSample, PerElement}},
+      {Slicing::kLayerNormalization, {LayerNormalization, PerElement}},
+      {Slicing::kSoftmax, {Softmax, PerElement}},
+      {Slicing::kAcrossChannels, {AcrossChannels, PerElement}},
+      {Slicing::kReduction, {Reduction, PerElement}},
+      {Slicing::kGlobalPool, {GlobalPool, PerElement}},
+  };
 }
 
 }  // namespace onnx_memopt::rewrite::maps

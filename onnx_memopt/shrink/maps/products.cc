@@ -37,8 +37,6 @@ Few<std::string> TermsOf(const Op& op) {
   return terms.size() == op.inputs.size() + 1 ? terms : Few<std::string>();
 }
 
-}  // namespace
-
 Map MatMul(const Net& net, const Op& op, Cut cut) {
   const Slots slots = SlotsOf(op);
   const int32_t left_rank = net[op.inputs[0]].rank();
@@ -215,6 +213,23 @@ double EinsumArithmetic(const Net& net, const Op& op) {
     }
   }
   return count;
+}
+
+}  // namespace
+
+std::vector<Rule> ProductRules() {
+  return {
+      {Slicing::kFusedMatMul, {FusedMatMul, MatMulArithmetic}},
+      {Slicing::kFusedGemm, {Gemm, GemmArithmetic}},
+      {Slicing::kScaledMatMul, {ScaledMatMul, MatMulArithmetic}},
+      {Slicing::kFusedAttention, {FusedAttention, FusedAttentionArithmetic}},
+      {Slicing::kMatMul, {MatMul, MatMulArithmetic, nullptr, MatMulTerms}},
+      {Slicing::kIntegerMatMul, {MatMul, MatMulArithmetic}},
+      {Slicing::kPackedMatMul, {PackedMatMul, MatMulArithmetic}},
+      {Slicing::kGemm, {Gemm, GemmArithmetic, nullptr, GemmTerms}},
+      {Slicing::kAttention, {Attention, AttentionArithmetic}},
+      {Slicing::kEinsum, {Einsum, EinsumArithmetic}},
+  };
 }
 
 }  // namespace onnx_memopt::rewrite::maps

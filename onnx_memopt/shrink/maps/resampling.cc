@@ -1,4 +1,5 @@
 // Operators that change an axis's length and leave its positions in order.
+#include "onnx_memopt/model/ops/resize_modes.h"
 #include "onnx_memopt/shrink/maps/maps.h"
 
 namespace onnx_memopt::rewrite::maps {
@@ -49,19 +50,13 @@ Extents WholeScales(const Net& net, const Op& op) {
 
 // How many input positions on either side an output position may read.
 std::optional<int64_t> MarginOf(const Net& net, const Op& op) {
-  const std::string_view mode = op.String("mode", "nearest");
-  const std::string_view coordinates =
-      op.String("coordinate_transformation_mode", net.opset < 11 ? "asymmetric" : "half_pixel");
-  const std::string_view rounding =
-      op.String("nearest_mode", net.opset < 11 ? "floor" : "round_prefer_floor");
+  const auto [mode, coordinates, rounding] = ResizeModes(op, net.opset);
   // Under the other modes a position's place depends on the axis's length.
   const bool centred = coordinates == "half_pixel" || coordinates == "pytorch_half_pixel";
   if (!centred && coordinates != "asymmetric") return std::nullopt;
   if (mode != "nearest") return mode == "cubic" ? 2 : 1;
   return (centred ? rounding.starts_with("round") : rounding == "floor") ? 0 : 1;
 }
-
-}  // namespace
 
 Map Pad(const Net& net, const Op& op, Cut cut) {
   const std::optional<Extents> pads = PadsOf(net, op);
@@ -156,6 +151,17 @@ Map Blocks(const Net& net, const Op& op, Cut cut) {
   SliceMap map = Along(op, cut);
   map.inputs[0].map = Scale(net[op.inputs[0]].Extent(cut), net[op.outputs[0]].Extent(cut), map);
   return map;
+}
+
+}  // namespace
+
+std::vector<Rule> ResamplingRules() {
+  return {
+      {Slicing::kPad, {Pad, nullptr, AdaptPad}},
+      {Slicing::kResize, {Resize, PerElement, AdaptResize}},
+      {Slicing::kBlocks, {Blocks}},
+      {Slicing::kBlockedResize, {BlockedResize, PerElement}},
+  };
 }
 
 }  // namespace onnx_memopt::rewrite::maps

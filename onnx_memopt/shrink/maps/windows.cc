@@ -53,11 +53,9 @@ std::optional<Windows> WindowsOf(const Net& net, const Op& op, TensorId filters)
                   geometry.PadAfter(i)};
     if (filters) windows.depends_on |= net.DimsBehind(filters, i + 2);
     if (geometry.KeepsSize()) {
-      const int64_t total =
-          (output.dims[i + 2] - 1) * window.stride + window.span - input.dims[i + 2];
-      if (window.span != kernel || total < -1 || op.type == "ConvTranspose") return std::nullopt;
-      window.pad_begin = geometry.ShareBefore(std::max<int64_t>(total, 0));
-      window.pad_end = std::max<int64_t>(total, 0) - window.pad_begin;
+      const auto pads = geometry.SamePads(i, window.span, input.dims[i + 2], output.dims[i + 2]);
+      if (!pads || window.span != kernel || op.type == "ConvTranspose") return std::nullopt;
+      std::tie(window.pad_begin, window.pad_end) = *pads;
       windows.pads_follow_size |= window.stride > 1;
       if (window.stride > 1) windows.depends_on |= net.DimsBehind(op.inputs[0], i + 2);
     }
@@ -105,8 +103,6 @@ bool AdaptSlide(const Net& net, const Tile& tile, TensorId filters) {
          window.span;
 }
 
-}  // namespace
-
 Map Convolution(const Net& net, const Op& op, Cut cut) {
   const FilterSlots slots = FilterSlotsOf(op);
   if (cut.axis == 0) return AlongSamples(op, cut);
@@ -132,7 +128,7 @@ Map FusedConvolution(const Net& net, const Op& op, Cut cut) {
 
 Map ConvolutionTerms(const Net& net, const Op& op) {
   // For ONNX Runtime, convolutional networks keep their results bit for bit.
-  if (op.Int("group", 1) != 1 || net.keeps_convolution_sums) return std::nullopt;
+  if (op.Int("group", 1) != 1 || net.for_stock_runtime) return std::nullopt;
   SliceMap map = Along(op, {1});
   map.inputs[1].cut = {op.type == "ConvTranspose" ? 0 : 1};
   if (op.Input(2)) map.inputs[2].first_only = true;
@@ -223,6 +219,21 @@ double PoolArithmetic(const Net& net, const Op& op) {
   auto count = static_cast<double>(net[op.outputs[0]].Elements());
   for (const int64_t kernel : op.Ints("kernel_shape")) count *= static_cast<double>(kernel);
   return count;
+}
+
+}  // namespace
+
+std::vector<Rule> WindowRules() {
+  return {
+      {Slicing::kConvolution,
+       {Convolution, ConvolutionArithmetic, AdaptConvolution, ConvolutionTerms}},
+      {Slicing::kIntegerConvolution, {Convolution, ConvolutionArithmetic, AdaptConvolution}},
+      {Slicing::kTransposedConvolution,
+       {TransposedConvolution, TransposedConvolutionArithmetic, AdaptTransposedConvolution,
+        ConvolutionTerms}},
+      {Slicing::kFusedConvolution, {FusedConvolution, ConvolutionArithmetic, AdaptConvolution}},
+      {Slicing::kPool, {Pool, PoolArithmetic, AdaptPool}},
+  };
 }
 
 }  // namespace onnx_memopt::rewrite::maps
