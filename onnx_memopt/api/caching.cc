@@ -1,5 +1,4 @@
-#include "onnx_memopt/api/caching.h"
-
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/run/prepare/cache.h"

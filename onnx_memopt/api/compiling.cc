@@ -1,6 +1,5 @@
-#include "onnx_memopt/api/compiling.h"
-
 #include "onnx_memopt/api/compile_summary.h"
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/api/planning.h"
 #include "onnx_memopt/api/spelling.h"
 #include "onnx_memopt/base/fail.h"
@@ -45,8 +44,8 @@ std::vector<std::string> WarningsAboutFloats(const Model& model, const compile::
     }
   }
   if (warnings.size() == network.inputs.size() + network.outputs.size())
-    Fail("{}: {} needs a model that quantizes its inputs or its outputs",
-         Printable(model.path().string()), Int8Option());
+    Fail("{}: {} needs a model that quantizes its inputs or its outputs", model.name(),
+         Int8Option());
   return warnings;
 }
 
@@ -100,8 +99,8 @@ Message AdviceOnBudget(const Model& model, const Shapes& shapes, const CompileOp
 
 }  // namespace
 
-CompileReport CompileJob(const ModelSource& source, const std::filesystem::path& folder,
-                         const CompileOptions& options) {
+CompileReport CompileJob(Caller caller, const ModelSource& source,
+                         const std::filesystem::path& folder, const CompileOptions& options) {
   compile::CFiles files{.prefix = c::CheckedPrefix(options.prefix)};
   for (const std::string_view header : {"math", "stddef", "stdint", "string"}) {
     if (files.prefix == header)
@@ -114,7 +113,7 @@ CompileReport CompileJob(const ModelSource& source, const std::filesystem::path&
       InferShapes(model, WithBatchOfOne(model, {.dims = options.dims, .shapes = options.shapes}));
   const compile::Program program = ProgramOf(model, shapes, options);
   CompileReport report{.arena_bytes = program.arena_bytes,
-                       .warnings = shapes.warnings,
+                       .warnings = Respell(shapes.warnings, caller),
                        .state_bytes = program.state_bytes};
   if (options.int8_io)
     std::ranges::move(WarningsAboutFloats(model, program.network),
@@ -136,7 +135,7 @@ CompileReport CompileJob(const ModelSource& source, const std::filesystem::path&
 
 CompileReport CompileModel(const ModelSource& source, const std::filesystem::path& folder,
                            const CompileOptions& options) {
-  return SpeltFor(Caller::kCpp, [&] { return CompileJob(source, folder, options); });
+  return SpeltFor(Caller::kCpp, [&] { return CompileJob(Caller::kCpp, source, folder, options); });
 }
 
 }  // namespace onnx_memopt

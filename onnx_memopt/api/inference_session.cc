@@ -6,7 +6,6 @@
 #include "onnx_memopt/api/spelling.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
-#include "onnx_memopt/run/interpreter/feeding.h"
 
 namespace onnx_memopt {
 
@@ -67,7 +66,7 @@ std::vector<SessionValue> InferenceSession::Run(const std::map<std::string, Sess
   const std::vector<size_t> positions = parts_->PositionsOf(output_names);
   session::Inputs values;
   for (const auto& [name, value] : inputs)
-    values[runtime::InputNamed(parts_->loaded.engine->model(), name)] = ToRuntime(value, name);
+    values[InputNamed(parts_->loaded.engine->model(), name)] = ToRuntime(value, name);
   const std::vector<runtime::ValueRef> all = parts_->loaded.engine->Run(values);
   std::vector<SessionValue> outputs;
   outputs.reserve(positions.size());

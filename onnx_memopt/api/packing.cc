@@ -1,8 +1,7 @@
-#include "onnx_memopt/api/packing.h"
-
 #include <array>
 #include <limits>
 
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 

@@ -11,31 +11,32 @@ namespace {
 
 template <typename Job>
 PlannedModel PublishForCpp(Job job) {
-  return SpeltFor(Caller::kCpp, [&] { return Publish(job()); });
+  return SpeltFor(Caller::kCpp, [&] { return Publish(job(), Caller::kCpp); });
 }
 
 }  // namespace
 
 struct PlannedModel::State : Planning {
-  explicit State(Planning planning)
-      : Planning(std::move(planning)), path(model.folder() / model.path().filename()) {}
+  State(Planning planning, Caller caller)
+      : Planning(std::move(planning)), warnings(Respell(result.warnings, caller)) {}
 
-  std::filesystem::path path;
+  std::filesystem::path path = model.folder() / model.path().filename();
+  std::vector<std::string> warnings;
   // For a while, saving may change where the weights say that they lie.
   std::mutex writing;
 };
 
 struct PlannedModelMaker {
-  static PlannedModel Make(Planning planning) {
-    return PlannedModel(std::make_shared<PlannedModel::State>(std::move(planning)));
+  static PlannedModel Make(Planning planning, Caller caller) {
+    return PlannedModel(std::make_shared<PlannedModel::State>(std::move(planning), caller));
   }
 };
 
 PlannedModel::PlannedModel(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
-PlannedModel Publish(Planning planning) {
+PlannedModel Publish(Planning planning, Caller caller) {
   planning.RequireFit();
-  return PlannedModelMaker::Make(std::move(planning));
+  return PlannedModelMaker::Make(std::move(planning), caller);
 }
 
 PlannedModel PlanModel(const ModelSource& source, const PlanOptions& options) {
@@ -50,13 +51,15 @@ PlannedModel ResolveModel(const ModelSource& source, const std::map<std::string,
   return PublishForCpp([&] { return ResolveJob(source, dims); });
 }
 
-PlannedModel PlannedModel::Open(const ModelSource& source) { return Publish(OpenJob(source)); }
+PlannedModel PlannedModel::Open(const ModelSource& source) {
+  return Publish(OpenJob(source), Caller::kCpp);
+}
 
 const std::filesystem::path& PlannedModel::path() const { return state_->path; }
 
 int64_t PlannedModel::arena_bytes() const { return state_->result.plan.arena_bytes; }
 
-const std::vector<std::string>& PlannedModel::warnings() const { return state_->result.warnings; }
+const std::vector<std::string>& PlannedModel::warnings() const { return state_->warnings; }
 
 std::string PlannedModel::PlanJson() const {
   return std::string(state_->model.Metadata(kPlanKey).value());

@@ -54,7 +54,7 @@ Planning PlanJob(const ModelSource& source, const PlanOptions& options) {
     });
     planning.result = MakePlan(planning.model, planner);
     if (planning.Fits())
-      planning.result.warnings.push_back(Format(
+      planning.result.warnings.push_back(Compose(
           "the range of {} now ends at {}, the most that fits the budget", Quoted(need.dim), end));
   }
   if (planning.Fits()) EmbedPlan(planning.model, planning.result);

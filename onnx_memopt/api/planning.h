@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "onnx_memopt/api/spelling.h"
 #include "onnx_memopt/plan/steps/plan_result.h"
 #include "onnx_memopt/planner.h"
 
@@ -42,7 +43,7 @@ Planning ResolveJob(const ModelSource& source, const std::map<std::string, int64
 // Verifies the plan that the model already holds.
 Planning OpenJob(const ModelSource& source);
 
-// Throws CheckFailed unless it fits.
-PlannedModel Publish(Planning planning);
+// Throws CheckFailed unless it fits. Its warnings spell options as the caller does.
+PlannedModel Publish(Planning planning, Caller caller);
 
 }  // namespace onnx_memopt

@@ -1,5 +1,4 @@
-#include "onnx_memopt/api/reading.h"
-
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/api/planning.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/file.h"

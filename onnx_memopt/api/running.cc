@@ -1,5 +1,3 @@
-#include "onnx_memopt/api/running.h"
-
 #include <algorithm>
 #include <charconv>
 #include <chrono>
@@ -7,18 +5,19 @@
 #include <ranges>
 #include <set>
 
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/file.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/io/load.h"
 #include "onnx_memopt/model/io/save.h"
+#include "onnx_memopt/model/shapes/binding.h"
 #include "onnx_memopt/model/tensor/array_file.h"
 #include "onnx_memopt/planner/search/planner.h"
 #include "onnx_memopt/run/check/check.h"
+#include "onnx_memopt/run/check/memory_log.h"
 #include "onnx_memopt/run/check/random_inputs.h"
-#include "onnx_memopt/run/interpreter/feeding.h"
-#include "onnx_memopt/run/interpreter/loaded_model.h"
-#include "onnx_memopt/run/interpreter/memory_log.h"
+#include "onnx_memopt/verify/verify.h"
 
 namespace onnx_memopt {
 namespace {
@@ -38,14 +37,13 @@ void Note(const Console& console, std::span<const std::string> notes) {
 std::pair<ValueId, std::string> SplitAtInput(const Model& model, const std::string& text) {
   for (size_t at = 0; (at = text.find('=', at)) != std::string::npos; ++at) {
     if (model.Find(kMainScope, text.substr(0, at))) {
-      return {runtime::InputNamed(model, text.substr(0, at)), text.substr(at + 1)};
+      return {InputNamed(model, text.substr(0, at)), text.substr(at + 1)};
     }
   }
-  std::vector<ValueId> inputs = model[kMainScope].inputs;
-  std::erase_if(inputs, [&](ValueId input) { return model[input].origin != Origin::kInput; });
+  const std::vector<ValueId> inputs = model.RequiredInputs();
   const size_t equals = text.find('=');
   if (equals != std::string::npos && !std::filesystem::exists(text))
-    runtime::InputNamed(model, text.substr(0, equals));
+    InputNamed(model, text.substr(0, equals));
   if (inputs.size() != 1) {
     Fail("the model has {} inputs, so write NAME={}", inputs.size(), Printable(text));
   }
@@ -76,16 +74,50 @@ Feeds GivenInputs(const RunOptions& options, const Model& model, const Shapes& s
   return feeds;
 }
 
-struct RunnableModel {
-  Model model;
-  // Where a plan with ranges starts, if its state moves it through several steps.
-  std::optional<std::map<std::string, int64_t>> binding;
-};
+// Sets the plan's `dims` to the least for each dimension that a state has and no other input.
+void StartWithShortestState(const Model& model, Plan& plan) {
+  std::set<std::string_view> of_others;
+  ForEachDynamicAxis(model, [&](ValueId input, size_t, const DeclaredDim& dim, const std::string&) {
+    if (std::ranges::count(plan.state, model[input].name, &PlannedState::input) == 0)
+      of_others.insert(dim.name);
+  });
+  for (const RangedDim& dim : plan.ranges.value().dims) {
+    if (!of_others.contains(dim.name)) plan.dims[dim.name] = dim.range.low;
+  }
+}
 
-// For one step, a plan for a range gives way to the plain one for the inputs' shapes.
-RunnableModel LoadResolved(const RunOptions& options) {
-  Model model = LoadModel(options.model);
-  if (options.dims.empty() && !ReadEmbeddedPlan(model).ranges) return {std::move(model)};
+// The binding of a ranged plan at which to run: `dims`, then what the inputs' shapes say, and for
+// the other free dimensions the plan's own values. Throws Error if two disagree.
+std::map<std::string, int64_t> BindingOf(const Model& model, const Plan& plan, const Feeds& inputs,
+                                         std::map<std::string, int64_t> dims) {
+  for (const auto& [input, array] : inputs) {
+    const DeclaredType declared = ReadDeclared(model[model.Find(kMainScope, input)].declared);
+    // Feeding it says what is wrong with any other.
+    if (!declared.dims || declared.dims->size() != array.shape.size()) continue;
+    for (size_t axis = 0; axis < array.shape.size(); ++axis) {
+      const std::string_view given = (*declared.dims)[axis].name;
+      const std::string name = given.empty() ? AxisName(input, axis) : std::string(given);
+      if (!plan.dims.contains(name)) continue;
+      const int64_t value = dims.try_emplace(name, array.shape[axis]).first->second;
+      if (value == array.shape[axis]) continue;
+      Fail("the input {} makes {} {}, but another input or {} makes it {}", Quoted(input),
+           Quoted(name), array.shape[axis], Option("--dim"), value);
+    }
+  }
+  for (const RangedDim& dim : plan.ranges.value().dims)
+    dims.try_emplace(dim.name, plan.dims.at(dim.name));
+  return dims;
+}
+
+// A plan for a range gives way in `model` to the plain one for the first step's shapes.
+runtime::DriveOptions PrepareRun(const RunOptions& options, Model& model) {
+  runtime::DriveOptions drive{
+      .seed = static_cast<uint64_t>(options.seed),
+      .steps = options.steps,
+      .with_training_step = !options.inference_only,
+      .threads = options.threads,
+      .given = [&](const Shapes& shapes) { return GivenInputs(options, model, shapes); }};
+  if (options.dims.empty() && !ReadEmbeddedPlan(model).ranges) return drive;
   Plan plan = ReadVerifiedPlan(model).plan;
   std::map<std::string, int64_t> dims = options.dims;
   if (plan.ranges) {
@@ -94,14 +126,15 @@ RunnableModel LoadResolved(const RunOptions& options) {
       const auto [input, path] = SplitAtInput(model, text);
       from_files[std::string(model[input].name)].shape = runtime::ReadArray(path, model).shape;
     }
-    const bool moves =
-        options.steps > 1 && !plan.state.empty() && !plan.required.Has(Reuse::kAddto);
-    if (moves) runtime::StartWithShortestState(model, plan);
-    dims = runtime::BindingOf(model, plan, from_files, std::move(dims));
-    if (moves) return {std::move(model), std::move(dims)};
+    if (options.steps > 1 && !plan.state.empty()) StartWithShortestState(model, plan);
+    dims = BindingOf(model, plan, from_files, std::move(dims));
+    for (const RangedDim& dim : plan.ranges->dims) plan.dims[dim.name] = dims[dim.name];
   }
   EmbedPlan(model, ResolvePlan(model, plan, std::move(dims)));
-  return {std::move(model)};
+  drive.plan_for = [plan = std::move(plan)](const Model& running, const Feeds& states) {
+    return ShapedPlan(ResolvePlan(running, plan, BindingOf(running, plan, states, {})));
+  };
+  return drive;
 }
 
 std::string Outline(const Datum& datum) {
@@ -134,13 +167,12 @@ void RefuseToOverwriteInputs(const RunOptions& options, const Model& model,
 }
 
 // No file is replaced until all have been written.
-void SaveResults(const RunOptions& options, runtime::Interpreter& interpreter,
-                 std::span<const std::string> names) {
-  const Model& model = interpreter.model();
+void SaveResults(const RunOptions& options, const Model& model, runtime::Driver& driver) {
   std::set<std::string> taken;
   std::list<OutputFile> files;
-  for (const std::string& name : names) {
-    const Datum datum = interpreter.Result(model.Find(kMainScope, name)).ToDatum();
+  for (const ValueId result : driver.results()) {
+    const std::string_view name = model[result].name;
+    const Datum datum = driver.interpreter().Result(result).ToDatum();
     for (size_t i = 0; i < datum.size(); ++i) {
       const std::string wanted = FileStem(name) + (datum.size() == 1 ? "" : Format(".{}", i));
       std::string stem = wanted;
@@ -156,55 +188,45 @@ void SaveResults(const RunOptions& options, runtime::Interpreter& interpreter,
   for (OutputFile& file : files) file.Commit();
 }
 
-void ReportResults(const RunOptions& options, const Console& console,
-                   runtime::Interpreter& interpreter) {
-  const Model& model = interpreter.model();
-  const auto names = runtime::ResultNames(model, interpreter.plan(), !options.inference_only);
-  for (const std::string& name : names | std::views::take(kMaxValuesListed)) {
-    const Datum datum = interpreter.Result(model.Find(kMainScope, name)).ToDatum();
-    console.print(Format("{}: {}\n", Printable(name), Outline(datum)));
+void ListResults(const Console& console, const Model& model, runtime::Driver& driver) {
+  const std::vector<ValueId>& results = driver.results();
+  for (const ValueId result : results | std::views::take(kMaxValuesListed)) {
+    const Datum datum = driver.interpreter().Result(result).ToDatum();
+    console.print(Format("{}: {}\n", Printable(model[result].name), Outline(datum)));
   }
-  if (names.size() > kMaxValuesListed)
-    console.print(Format("and {} more\n", names.size() - kMaxValuesListed));
-  if (!options.save.empty()) SaveResults(options, interpreter, names);
+  if (results.size() > kMaxValuesListed)
+    console.print(Format("and {} more\n", results.size() - kMaxValuesListed));
 }
 
 // The outputs that are one number each, such as a loss.
-std::string Scalars(runtime::Interpreter& interpreter, bool with_training_step) {
-  const Model& model = interpreter.model();
-  std::set<std::string_view> state;
-  for (const PlannedState& pair : interpreter.plan().state) state.insert(pair.output);
+std::string Scalars(runtime::Driver& driver) {
+  const runtime::Program& program = driver.interpreter().program();
   std::string text;
-  for (const std::string& name :
-       runtime::ResultNames(model, interpreter.plan(), with_training_step)) {
-    const ValueId value = model.Find(kMainScope, name);
-    const auto shape = runtime::ExactShape(interpreter.shapes()[value]);
-    if (state.contains(name) || !shape || runtime::ElementCount(*shape) != 1) continue;
-    for (const double number : runtime::Numbers(interpreter.Result(value).ToDatum().at(0)))
+  for (const ValueId result : driver.results()) {
+    const std::string_view name = program.model[result].name;
+    const auto shape = ExactShape(program.shapes[result]);
+    if (!shape || runtime::ElementCount(*shape) != 1 ||
+        std::ranges::count(program.plan.state, name, &PlannedState::output) > 0)
+      continue;
+    for (const double number :
+         runtime::Numbers(driver.interpreter().Result(result).ToDatum().at(0)))
       text += Format("  {} {:.7g}", Printable(name), number);
   }
   return text;
 }
 
 void Execute(const RunOptions& options, const Console& console) {
-  RunnableModel runnable = LoadResolved(options);
-  runtime::LoadedModel loaded(
-      std::move(runnable.model),
-      {.layout = options.layout.value_or(MemoryLayout::kArena), .threads = options.threads},
-      runnable.binding);
-  runtime::Interpreter& interpreter = loaded.interpreter();
-  const Model& model = interpreter.model();
-  const Shapes& shapes = interpreter.shapes();
-  runtime::RequireSteps(model, interpreter.plan(), shapes, options.steps);
-  Feeds feeds =
-      runtime::RandomInputs(model, shapes, options.seed, GivenInputs(options, model, shapes));
+  Model model = LoadModel(options.model);
+  const runtime::DriveOptions drive = PrepareRun(options, model);
+  ShapedPlan verified = ReadVerifiedPlan(model);
+  runtime::Kernels kernels(model, options.threads);
+  kernels.ConsumeWeights(model, verified.plan);
+  runtime::Driver driver(model, std::move(verified), options.layout.value_or(MemoryLayout::kArena),
+                         kernels, drive);
+  runtime::Interpreter& interpreter = driver.interpreter();
   std::optional<runtime::MemoryLog> log;
   if (options.log_memory) log.emplace(interpreter, console.print);
-  runtime::Feed(interpreter, feeds, true);
-  // What is not fed again should not count as the run's memory.
-  std::erase_if(feeds, [&](const auto& feed) {
-    return options.steps == 1 || interpreter.IsState(model.Find(kMainScope, feed.first));
-  });
+  driver.FeedStep();
   if (!options.save.empty()) {
     std::error_code error;
     std::filesystem::create_directories(options.save, error);
@@ -214,18 +236,15 @@ void Execute(const RunOptions& options, const Console& console) {
 
   std::chrono::duration<double, std::milli> spent{};
   for (int64_t step = 0; step < options.steps; ++step) {
-    if (step > 0 && loaded.Advance())
-      feeds = runtime::RandomInputs(model, shapes, options.seed + step,
-                                    GivenInputs(options, model, shapes));
-    if (step > 0) runtime::Feed(interpreter, feeds, false);
+    if (step > 0) driver.FeedStep();
     const auto start = std::chrono::steady_clock::now();
-    interpreter.Run(!options.inference_only);
+    interpreter.Run(drive.with_training_step);
     spent += std::chrono::steady_clock::now() - start;
-    if (options.steps == 1) break;
-    const std::string scalars = Scalars(interpreter, !options.inference_only);
+    const std::string scalars = options.steps > 1 ? Scalars(driver) : "";
     if (!scalars.empty()) console.print(Format("step {}:{}\n", step + 1, scalars));
   }
-  ReportResults(options, console, interpreter);
+  ListResults(console, model, driver);
+  if (!options.save.empty()) SaveResults(options, model, driver);
   console.print(Format("ran {}in {} of {}, in {:.3f} ms\n",
                        options.steps > 1 ? Format("{} steps ", options.steps) : "",
                        options.layout != MemoryLayout::kStorages ? "an arena" : "storages",
@@ -233,18 +252,10 @@ void Execute(const RunOptions& options, const Console& console) {
 }
 
 void Check(const RunOptions& options, const Console& console) {
-  const RunnableModel runnable = LoadResolved(options);
-  const Model& model = runnable.model;
-  const auto [plan, shapes, own_target] = ReadFreshPlan(model);
-  runtime::CheckOptions check{
-      .seed = static_cast<uint64_t>(options.seed),
-      .steps = options.steps,
-      .with_training_step = !options.inference_only,
-      .threads = options.threads,
-      .binding = runnable.binding,
-      .inputs_at = [&](const Shapes& now) { return GivenInputs(options, model, now); }};
-  if (options.layout) check.layouts = {*options.layout};
-  const runtime::CheckReport report = runtime::CheckPlan(model, plan, shapes, check);
+  Model model = LoadModel(options.model);
+  const runtime::DriveOptions drive = PrepareRun(options, model);
+  const runtime::CheckReport report =
+      runtime::CheckPlan(model, ReadFreshPlan(model), drive, options.layout);
   // One run can miss a fault, in a branch not taken, say.
   ReadVerifiedPlan(model);
   Note(console, report.notes);

@@ -1,7 +1,6 @@
-#include "onnx_memopt/api/sharing.h"
-
 #include <set>
 
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/file.h"
 #include "onnx_memopt/base/text.h"

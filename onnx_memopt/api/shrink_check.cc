@@ -8,8 +8,8 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/ops/infer_shapes.h"
+#include "onnx_memopt/run/check/plain_session.h"
 #include "onnx_memopt/run/check/random_inputs.h"
-#include "onnx_memopt/run/interpreter/plain_session.h"
 
 namespace onnx_memopt {
 namespace {
@@ -39,7 +39,7 @@ std::vector<std::string> NamesToCompare(const ShrinkResult& result) {
   std::set<std::string_view> ends;
   for (const Rewrite& rewrite : result.rewrites)
     ends.insert(rewrite.ends.begin(), rewrite.ends.end());
-  const std::vector<std::string> outputs = runtime::OutputNames(result.model);
+  const std::vector<std::string> outputs = result.model.NamesOf(result.model[kMainScope].outputs);
   for (const std::string& name : outputs) ends.erase(name);
   std::vector<std::string> names;
   for (const NodeId node : result.model[kMainScope].nodes) {
@@ -129,7 +129,7 @@ void Compare(const Subject& original, const Subject& rewritten,
     Fail<CheckFailed>(
         "{}: after the rewrites {} differs by {:.2g} of its largest value, and {:.2g} is allowed; "
         "nothing was written",
-        Printable(original.model.path().string()), Quoted(names[i]), difference, allowed);
+        original.model.name(), Quoted(names[i]), difference, allowed);
   }
 }
 
@@ -159,8 +159,8 @@ std::string CheckShrunk(const ShrinkResult& result, const Uncut* uncut) {
     const Shapes& shapes = result.original ? result.original->shapes : result.planned.shapes;
     const Shapes whole_shapes = InferShapes(uncut->model, shapes.assumptions);
     const Subject cut{result.original ? result.original->model : result.model, shapes};
-    Compare({uncut->model, whole_shapes, uncut->output}, cut, runtime::OutputNames(cut.model),
-            found);
+    Compare({uncut->model, whole_shapes, uncut->output}, cut,
+            cut.model.NamesOf(cut.model[kMainScope].outputs), found);
   }
   if (found.compared.empty()) return "Nothing was rewritten, so there is nothing to compare.";
   return Format(

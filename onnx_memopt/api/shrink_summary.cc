@@ -112,7 +112,7 @@ std::string ShrinkText(const ShrinkResult& result, const std::optional<StockRuns
 std::string ShrinkJson(const ShrinkResult& result, const std::optional<StockRuns>& measured,
                        const std::optional<std::string>& last_token_output) {
   OrderedJson json = OrderedJson::parse(SummaryJson(result.model, result.planned));
-  json["warnings"] = result.warnings;
+  json["warnings"] = Collect(result.warnings, &Message::text);
   OrderedJson& shrink = json["shrink"] = {{"arena_bytes_before", result.arena_before},
                                           {"interface_bytes", result.interface_bytes},
                                           {"extra_compute_percent", result.ExtraComputePercent()},

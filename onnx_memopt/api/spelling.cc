@@ -4,6 +4,7 @@
 
 #include "onnx_memopt/api/flags/option_table.h"
 #include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/lists.h"
 #include "onnx_memopt/base/text.h"
 
 namespace onnx_memopt {
@@ -39,10 +40,7 @@ std::string Spelt(const OptionMention& option, Caller caller) {
   // C++ has a field for each kind of value that --dim takes.
   if (!is_python && option.flag == "--dim" && option.entries[0].kind != EntryKind::kNumber)
     name = option.entries[0].kind == EntryKind::kRange ? "ranges" : "relations";
-  std::vector<std::string> entries;
-  entries.reserve(option.entries.size());
-  for (const OptionEntry& entry : option.entries)
-    entries.push_back(is_python ? PythonEntry(entry) : CppEntry(entry));
+  const auto entries = Collect(option.entries, is_python ? PythonEntry : CppEntry);
   return Format("{}{}{{{}}}", name, is_python ? "=" : " = ",
                 fmt::to_string(fmt::join(entries, ", ")));
 }
@@ -50,6 +48,7 @@ std::string Spelt(const OptionMention& option, Caller caller) {
 }  // namespace
 
 Message Respell(Message message, Caller caller) {
+  if (caller == Caller::kCommand) return message;
   std::string text;
   size_t copied = 0;
   for (OptionMention& option : message.options) {
@@ -62,6 +61,10 @@ Message Respell(Message message, Caller caller) {
   }
   message.text = text.append(message.text, copied);
   return message;
+}
+
+std::vector<std::string> Respell(std::span<const Message> warnings, Caller caller) {
+  return Collect(warnings, [&](const Message& warning) { return Respell(warning, caller).text; });
 }
 
 }  // namespace onnx_memopt

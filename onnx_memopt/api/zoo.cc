@@ -1,11 +1,10 @@
-#include "onnx_memopt/api/zoo.h"
-
 #include <iterator>
 #include <memory>
 #include <set>
 
 #include "onnx_memopt/api/flags/command.h"
 #include "onnx_memopt/api/flags/option_table.h"
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/api/planner_options.h"
 #include "onnx_memopt/api/zoo/json.h"
 #include "onnx_memopt/api/zoo/models.h"
@@ -125,13 +124,13 @@ void Examine(const ZooOptions& options, const fs::path& path, const Job& job, Ro
   row.lower_bound = result.plan.lower_bound;
   row.no_reuse_bytes = Summarize(model, result).no_reuse_bytes;
   row.unplanned = result.plan.unplanned.size();
-  row.warnings = result.warnings;
+  row.warnings = Collect(result.warnings, &Message::text);
   if (const auto budget = BudgetOf(plan_options, job.target.get()))
     RequireWithinBudget(model, result, *budget);
   EmbedPlan(model, result);
-  const auto [plan, shapes, own_target] = ReadVerifiedPlan(model);
+  const ShapedPlan verified = ReadVerifiedPlan(model);
   if (!options.check) return;
-  const runtime::CheckReport report = runtime::CheckPlan(model, plan, shapes);
+  const runtime::CheckReport report = runtime::CheckPlan(model, verified);
   row.warnings.insert(row.warnings.end(), report.warnings.begin(), report.warnings.end());
   row.checked = true;
 }

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <span>
 
+#include "onnx_memopt/base/lists.h"
+
 namespace onnx_memopt {
 namespace {
 
@@ -11,8 +13,7 @@ namespace {
 class Coverage {
  public:
   explicit Coverage(std::vector<int64_t> ends) : ends_(std::move(ends)) {
-    std::ranges::sort(ends_);
-    ends_.erase(std::ranges::unique(ends_).begin(), ends_.end());
+    SortAndDropRepeats(ends_);
     nodes_.resize(4 * ends_.size());
   }
 

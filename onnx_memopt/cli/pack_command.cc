@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <memory>
 
-#include "onnx_memopt/api/packing.h"
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/file.h"
 #include "onnx_memopt/base/platform/shell.h"

@@ -1,10 +1,9 @@
 #include <memory>
 
-#include "onnx_memopt/api/compiling.h"
 #include "onnx_memopt/api/flags/option_table.h"
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/api/planning.h"
 #include "onnx_memopt/api/preparing.h"
-#include "onnx_memopt/api/sharing.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/cli/commands.h"
 
@@ -35,7 +34,7 @@ std::shared_ptr<Arguments<Options>> Declare(Command& command, const std::string&
 // A plan that misses its budget is summarized, but not written.
 template <typename Options>
 void Finish(const Arguments<Options>& arguments, Planning planning) {
-  Warn(planning.result.warnings);
+  Warn(Collect(planning.result.warnings, &Message::text));
   if (arguments.output && planning.Fits()) Warn(planning.Save(*arguments.output));
   Print(planning.Summary(arguments.json));
   planning.RequireFit();
@@ -43,7 +42,8 @@ void Finish(const Arguments<Options>& arguments, Planning planning) {
 
 template <typename Options, typename Job>
 void RunAndReport(const Arguments<Options>& arguments, Job job) {
-  const auto report = job({arguments.model}, arguments.output.value_or(""), arguments.options);
+  const auto report =
+      job(ModelSource{arguments.model}, arguments.output.value_or(""), arguments.options);
   Warn(report.warnings);
   Print(arguments.json ? report.summary_json : report.summary_text);
 }
@@ -80,7 +80,8 @@ void AddCompileCommand(CLI::App& program) {
   Command command(program, "compile", "Write a model as C for a microcontroller");
   const auto arguments = Declare<CompileOptions>(
       command, "An ONNX or .tflite model, with its weights", "FOLDER", "model.h and model.c");
-  command.Run([arguments] { RunAndReport(*arguments, CompileJob); });
+  command.Run(
+      [arguments] { RunAndReport(*arguments, std::bind_front(CompileJob, Caller::kCommand)); });
 }
 
 void AddShareCommand(CLI::App& program) {

@@ -1,6 +1,6 @@
 #include <memory>
 
-#include "onnx_memopt/api/reading.h"
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/cli/commands.h"
 
 namespace onnx_memopt::cli {

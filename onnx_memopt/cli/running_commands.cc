@@ -1,8 +1,7 @@
 #include <memory>
 
 #include "onnx_memopt/api/flags/option_table.h"
-#include "onnx_memopt/api/running.h"
-#include "onnx_memopt/api/zoo.h"
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/cli/commands.h"
 
 namespace onnx_memopt::cli {

@@ -1,7 +1,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "onnx_memopt/api/caching.h"
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/platform/shell.h"
 #include "onnx_memopt/cli/commands.h"

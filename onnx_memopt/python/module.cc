@@ -1,8 +1,6 @@
 // The compiled half of the Python package. _core.pyi has its types; users see only the .py files.
-#include "onnx_memopt/api/compiling.h"
-#include "onnx_memopt/api/packing.h"
+#include "onnx_memopt/api/jobs.h"
 #include "onnx_memopt/api/planning.h"
-#include "onnx_memopt/api/running.h"
 #include "onnx_memopt/api/spelling.h"
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
@@ -18,8 +16,9 @@ using BufferRow = std::tuple<int64_t, int64_t, int64_t, int64_t, std::optional<i
 template <typename Options, Planning (*Job)(const ModelSource&, const Options&)>
 PlannedModel RunForPython(const Source& given, const nb::dict& keywords) {
   const auto options = FromKeywords<Options>(keywords);
-  return WithSource(given,
-                    [&](const ModelSource& source) { return Publish(Job(source, options)); });
+  return WithSource(given, [&](const ModelSource& source) {
+    return Publish(Job(source, options), Caller::kPython);
+  });
 }
 
 // Raises an Error as the exception of that name in `module`, with its code and its options.
@@ -85,8 +84,9 @@ int Main(const std::vector<nb::bytes>& words) {
 
 auto Compile(const Source& given, const std::filesystem::path& folder, const nb::dict& keywords) {
   const auto options = FromKeywords<CompileOptions>(keywords);
-  CompileReport report = WithSource(
-      given, [&](const ModelSource& source) { return CompileJob(source, folder, options); });
+  CompileReport report = WithSource(given, [&](const ModelSource& source) {
+    return CompileJob(Caller::kPython, source, folder, options);
+  });
   return std::tuple(std::move(report.summary_text), std::move(report.summary_json),
                     std::move(report.warnings));
 }

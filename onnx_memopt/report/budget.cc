@@ -50,7 +50,7 @@ bool FitsBudget(const Model& model, const PlanResult& result, int64_t budget) {
 }
 
 void RequireWithinBudget(const Model& model, const PlanResult& result, int64_t budget) {
-  const std::string name = Printable(model.path().string());
+  const std::string name = model.name();
   const int64_t arena = result.plan.arena_bytes;
   const Message missing = WhyIncomplete(model, result);
   const Message unproven = Compose(

@@ -80,7 +80,7 @@ std::string SummaryJson(const Model& model, const PlanResult& result,
       {"bounds", plan.bounds},
       {"assumed_defaults", plan.assumed_defaults},
       {"unplanned", OrderedJson::array()},
-      {"warnings", result.warnings}};
+      {"warnings", Collect(result.warnings, &Message::text)}};
   for (const UnplannedValue& value : plan.unplanned) {
     json["unplanned"].push_back(
         {{"name", value.name}, {"scope", value.scope}, {"reason", value.reason}});

@@ -96,15 +96,10 @@ class Outline {
                                           ? StoredTensor(model_, value)
                                           : nullptr;
     if (tensor.IsConstant()) {
-      onnx::TensorProto& weight = *graph.add_initializer();
-      const bool is_small =
-          stored != nullptr && !tensor.absent && tensor.Elements() <= kMaxWeightElements;
-      if (is_small) weight = *stored;
-      weight.set_name(name);
-      if (is_small) return;
-      weight.set_data_type(static_cast<int32_t>(tensor.type));
-      weight.mutable_dims()->Add(tensor.dims.begin(), tensor.dims.end());
-      PointAt(weight, "weights left out", 0, BytesOf(tensor.type, tensor.Elements()));
+      if (stored != nullptr && !tensor.absent && tensor.Elements() <= kMaxWeightElements)
+        return (*graph.add_initializer() = *stored).set_name(name);
+      PointAt(AddInitializer(name, tensor.type, {tensor.dims.data(), tensor.dims.size()}, graph),
+              "weights left out", 0, BytesOf(tensor.type, tensor.Elements()));
     }
     onnx::ValueInfoProto& input = *graph.add_input();
     DeclareTensor(name, tensor.type, input);
@@ -143,7 +138,7 @@ OpId ShrinkBodiesOf(const Model& model, const PlannerResult& planned, const Rewr
                     Net& net, OpId id, Draft& draft) {
   const Node& node = *net[id].node;
   const auto live = planned.live_bytes.begin();
-  const int64_t outside = live[planned.schedule[NodeId(&node - model.nodes().data())].steps.begin];
+  const int64_t outside = live[planned.schedule[model.IdOf(node)].steps.begin];
   const auto rewritten = std::make_shared<onnx::NodeProto>(*node.proto);
   const size_t rewrites_before = draft.rewrites.size();
   Cost before;

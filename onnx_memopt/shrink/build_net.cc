@@ -65,9 +65,8 @@ class NetBuilder {
     IdVector<NodeId, size_t> place_in_file(model_.nodes().size());
     for (size_t i = 0; const NodeId node : dataflow_.file_order[kMainScope])
       place_in_file[node] = i++;
-    std::ranges::sort(chains, {}, [&](const Chain& chain) {
-      return place_in_file[NodeId(chain.centre - model_.nodes().data())];
-    });
+    std::ranges::sort(
+        chains, {}, [&](const Chain& chain) { return place_in_file[model_.IdOf(*chain.centre)]; });
     if (OpOrder in_file = InTurn(chains); in_file != orders[0])
       orders.push_back(std::move(in_file));
     return orders;

@@ -40,11 +40,11 @@ ValueId FindLogits(const Model& model, const Shapes& shapes) {
     return !model[output].producer || !shape.dims || shape.dims->size() != 3 || !IsReal(shape.type);
   });
   if (outputs.empty())
-    Fail("{}: {} needs logits of the shape [batch, sequence, vocabulary]",
-         Printable(model.path().string()), Option("--last-token"));
+    Fail("{}: {} needs logits of the shape [batch, sequence, vocabulary]", model.name(),
+         Option("--last-token"));
   if (outputs.size() > 1)
     Fail("{}: {} cannot tell whether {} or {} holds the logits; name that output 'logits'",
-         Printable(model.path().string()), Option("--last-token"), Quoted(model[outputs[0]].name),
+         model.name(), Option("--last-token"), Quoted(model[outputs[0]].name),
          Quoted(model[outputs[1]].name));
   return outputs[0];
 }
@@ -106,13 +106,13 @@ void RequireBatchFirst(const Model& model, const Net& net, ValueId logits) {
   for (const auto& [says_yes, says_no] : for_and_against) {
     if (says_yes && !says_no) return;
     if (says_no && !says_yes)
-      Fail("{}: {} needs the batch first, but the first axis of {} is its sequence",
-           Printable(model.path().string()), Option("--last-token"), Quoted(model[logits].name));
+      Fail("{}: {} needs the batch first, but the first axis of {} is its sequence", model.name(),
+           Option("--last-token"), Quoted(model[logits].name));
   }
   Fail(
       "{}: {} cannot tell which axis of {} is the sequence; if it is the second, name the first "
       "'batch'",
-      Printable(model.path().string()), Option("--last-token"), Quoted(model[logits].name));
+      model.name(), Option("--last-token"), Quoted(model[logits].name));
 }
 
 class Cutter {
@@ -123,11 +123,11 @@ class Cutter {
     BuildNet(model, planned, options, net_);
     logits_ = FindLogits(model, planned.shapes);
     if (net_.opset < kFirstOpsetForLastToken)
-      Fail("{}: {} needs opset {} or later", Printable(model.path().string()),
-           Option("--last-token"), kFirstOpsetForLastToken);
+      Fail("{}: {} needs opset {} or later", model.name(), Option("--last-token"),
+           kFirstOpsetForLastToken);
     if (!net_[TensorOf(logits_)].exact)
-      Fail("{}: {} needs {} to have a known shape", Printable(model.path().string()),
-           Option("--last-token"), Quoted(model[logits_].name));
+      Fail("{}: {} needs {} to have a known shape", model.name(), Option("--last-token"),
+           Quoted(model[logits_].name));
     RequireBatchFirst(model, net_, logits_);
     wanted_[logits_] = {kPositionAxis};
     // The net's first operations are the main graph's nodes, in order.
@@ -235,7 +235,7 @@ LastTokenCut CutToLastToken(Model& model, const Assumptions& assumptions) {
   Cutter cutter(model, assumptions);
   const std::string output(model[cutter.logits()].name);
   if (cutter.CutsLogits()) return {cutter.Write(/*only_at_end=*/false), output};
-  model.CopyIntoOutputs(std::vector{cutter.logits()});
+  model = WithCopiedOutputs(model, std::vector{cutter.logits()});
   return {Cutter(model, assumptions).Write(/*only_at_end=*/true), output};
 }
 

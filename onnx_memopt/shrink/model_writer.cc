@@ -2,6 +2,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <array>
 #include <map>
 #include <set>
 
@@ -30,9 +31,7 @@ class GraphWriter {
   // Returns the dimensions that must be fixed for it.
   DimSet WriteNodes(const Draft& draft) {
     fixed_ = net_.open_dims.Closure(draft.fixed);
-    for (const ValueId input : original_[kMainScope].inputs) {
-      if (original_[input].origin == Origin::kInput) Define(TensorOf(input));
-    }
+    for (const ValueId input : original_.RequiredInputs()) Define(TensorOf(input));
     uses_ = FindUses(net_, draft.schedule);
     for (const OpId op : WithoutDeadParts(draft.schedule)) WriteWithOperands(op);
     for (const TensorId id : net_.tensors.ids()) {
@@ -63,8 +62,7 @@ class GraphWriter {
     WeightCutter cutter(original_, net_);
     for (const TensorId part : parts_) {
       const NetTensor& tensor = net_[part];
-      if (!AddStub(part) && cutter.Fill(part, AddInitializer(GraphOf(part), names_[part],
-                                                             tensor.type, tensor.dims))) {
+      if (!AddStub(part) && cutter.Fill(part, AddWeight(part))) {
         detached.push_back(names_[part]);
       }
       if (proto_.ir_version() < 4) ListAsInput(names_[part], tensor.type, tensor.dims);
@@ -242,7 +240,7 @@ class GraphWriter {
     std::string& name = literals_[{type, {numbers.begin(), numbers.end()}}];
     if (!name.empty()) return name;
     name = nodes_.names().Fresh("numbers");
-    onnx::TensorProto& tensor = AddInitializer(graph_, name, type, {std::ssize(numbers)});
+    onnx::TensorProto& tensor = AddInitializer(name, type, std::array{std::ssize(numbers)}, graph_);
     for (const int64_t number : numbers) {
       if (type == ElementType::kFloat) {
         tensor.add_float_data(static_cast<float>(number));
@@ -254,13 +252,9 @@ class GraphWriter {
     return name;
   }
 
-  static onnx::TensorProto& AddInitializer(onnx::GraphProto& graph, const std::string& name,
-                                           ElementType type, const Extents& dims) {
-    onnx::TensorProto& tensor = *graph.add_initializer();
-    tensor.set_name(name);
-    tensor.set_data_type(static_cast<int32_t>(type));
-    tensor.mutable_dims()->Add(dims.begin(), dims.end());
-    return tensor;
+  onnx::TensorProto& AddWeight(TensorId id) {
+    const Extents& dims = net_[id].dims;
+    return AddInitializer(names_[id], net_[id].type, {dims.data(), dims.size()}, GraphOf(id));
   }
 
   // Returns whether the weight can do without its data. Shapes never depend on a large one.
@@ -268,8 +262,7 @@ class GraphWriter {
     const NetTensor& tensor = net_[id];
     const bool matters = tensor.Elements() <= MaxKnownElements(tensor.type, true) && !tensor.absent;
     if (with_weights_ || !tensor.exact || matters) return false;
-    PointAt(AddInitializer(GraphOf(id), names_[id], tensor.type, tensor.dims), "weights left out",
-            0, BytesOf(tensor.type, tensor.Elements()));
+    PointAt(AddWeight(id), "weights left out", 0, BytesOf(tensor.type, tensor.Elements()));
     return true;
   }
 

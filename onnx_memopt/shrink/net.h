@@ -136,8 +136,6 @@ class Net {
   int64_t alignment = 1;
   bool for_stock_runtime = false;  // Its memory in ONNX Runtime is what counts, and not its arena.
   bool is_run_as_it_is = false;    // No optimizer will see it, and fold what is constant.
-  // Its outputs must agree closely with the original's in ONNX Runtime.
-  bool keeps_convolution_sums = false;
   // The predicted peak of the original in ONNX Runtime. While it is set, no rewrite may need more
   // there.
   std::optional<int64_t> stock_peak;

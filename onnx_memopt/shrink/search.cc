@@ -122,7 +122,7 @@ class Search {
     std::ranges::move(RecomputeLongSkips(model_, net_, starts[0], allowed_),
                       std::back_inserter(others));
     // These reorder the sums of a convolutional network; see ConvolutionTerms.
-    if (!net_.keeps_convolution_sums)
+    if (!net_.for_stock_runtime)
       std::ranges::move(InTwoPasses(model_, net_, starts[0], allowed_), std::back_inserter(others));
     for (const Draft& start : others) {
       int64_t least = starts[0].peak;

@@ -71,12 +71,10 @@ void RewriteModel(const RewriteOptions& options, ShrinkResult& result) {
   const Model& model = result.model;
   rewrite::Net net;
   const std::vector<rewrite::OpOrder> orders = BuildNet(model, result.planned, options.plan, net);
-  if (options.follows_plan) net.stock_peak.reset();
-  net.keeps_convolution_sums = options.follows_plan || net.for_stock_runtime;
-  std::vector<rewrite::Draft> starts;
-  starts.reserve(orders.size() + 1);
-  for (const rewrite::OpOrder& order : orders)
-    starts.push_back({.schedule = order, .peak = rewrite::Estimator(net).Estimate(order).Peak()});
+  std::vector<rewrite::Draft> starts = Collect(orders, [&](const rewrite::OpOrder& order) {
+    return rewrite::Draft{.schedule = order,
+                          .peak = rewrite::Estimator(net).Estimate(order).Peak()};
+  });
   if (auto draft = WithShrunkBodies(model, result.planned, options, net, orders[0]))
     starts.push_back(std::move(*draft));
   const rewrite::Cost before = CostOf(net, orders[0]);
@@ -106,15 +104,15 @@ void RewriteModel(const RewriteOptions& options, ShrinkResult& result) {
       return static_cast<int64_t>(static_cast<double>(start) * static_cast<double>(now) /
                                   static_cast<double>(was));
     } catch (const Error& refusal) {  // A state that can no longer share its bytes, say.
-      result.warnings.push_back(Format("a rewrite was given up: {}", refusal.what()));
+      result.warnings.push_back(Compose("a rewrite was given up: {}", refusal));
       return std::nullopt;
     }
   };
   std::optional<rewrite::Draft> best = FindBestDraft(model, net, starts, start, options, judge);
   if (std::ranges::any_of(net.tensors, &rewrite::NetTensor::absent)) {
-    result.warnings.emplace_back(
-        "the weights are absent, so only splits that leave their file as it is were tried; with "
-        "the file beside the model, the arena may get smaller");
+    result.warnings.push_back(
+        {"the weights are absent, so only splits that leave their file as it is were tried; with "
+         "the file beside the model, the arena may get smaller"});
   }
   if (!best) return;
 
@@ -123,9 +121,9 @@ void RewriteModel(const RewriteOptions& options, ShrinkResult& result) {
   Shapes original_shapes = std::move(result.planned.shapes);
   result.planned = MakePlan(written.model, OptionsFor(net, written.enforced.dims, options.plan));
   if (NeedsMore(stock::Predict(written.model, result.planned.shapes), result.stock_before)) {
-    result.warnings.emplace_back(
-        "for the budget's sake, the model has rewrites that need more memory than the original in "
-        "a runtime that ignores the plan, such as ONNX Runtime");
+    result.warnings.push_back(
+        {"for the budget's sake, the model has rewrites that need more memory than the original in "
+         "a runtime that ignores the plan, such as ONNX Runtime"});
   }
   for (const std::string& name : net.open_dims.Names(written.enforced.dims))
     result.fixed_dims[name] = dims.at(name);
@@ -160,7 +158,7 @@ ShrinkResult Shrink(Model model, const RewriteOptions& options) {
   result.max_extra_compute = options.max_extra_compute;
   result.budget = options.budget;
   if (result.model.has_training_step()) {
-    result.warnings.emplace_back("a model with training_info is planned, and not rewritten");
+    result.warnings.push_back({"a model with training_info is planned, and not rewritten"});
   } else {
     RewriteModel(options, result);
   }

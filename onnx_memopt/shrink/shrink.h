@@ -22,8 +22,6 @@ struct RewriteOptions {
   std::optional<int64_t> budget;
   double max_extra_compute = 15;  // In percent of the model's arithmetic.
   std::function<void(std::string_view line)> progress;
-  // Only a runtime that follows the plan will run the result, so no other runtime's memory counts.
-  bool follows_plan = false;
   // For a subgraph that is shrunk as a model: those that it goes back into, outermost first.
   std::vector<const Model*> enclosing;
 };
@@ -55,7 +53,7 @@ struct ShrinkResult {
   std::vector<std::string> fixed_defaults;  // Inputs with a default, which are now constants.
   // Weights cut out of external ones, which the model holds itself until SaveShrunk.
   std::vector<std::string> detached_weights;
-  std::vector<std::string> warnings;
+  std::vector<Message> warnings;
 
   double ExtraComputePercent() const;
 };

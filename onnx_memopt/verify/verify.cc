@@ -184,8 +184,7 @@ void RequireWithinCapacities(const Model& model, const Plan& plan, const Target&
     const int64_t bytes = plan.BytesIn(i);
     if (!memory.capacity || bytes <= *memory.capacity) continue;
     Fail<CheckFailed>("{}: it does not fit the target: {} needs {} bytes, and holds {}",
-                      Printable(model.path().string()), Quoted(memory.name), bytes,
-                      *memory.capacity);
+                      model.name(), Quoted(memory.name), bytes, *memory.capacity);
   }
 }
 
@@ -235,8 +234,7 @@ ShapedPlan ReadVerifiedPlan(const Model& model) {
   try {
     Verify(model, shaped.shapes, shaped.plan, shaped.target.get());
   } catch (const CheckFailed& fault) {
-    Fail<CheckFailed>("{}: the plan is unsafe or stale: {}", Printable(model.path().string()),
-                      fault.what());
+    Fail<CheckFailed>("{}: the plan is unsafe or stale: {}", model.name(), fault.what());
   }
   return shaped;
 }
@@ -247,7 +245,7 @@ void EmbedPlan(Model& model, const ShapedPlan& shaped) {
     Verify(model, shaped.shapes, shaped.plan, shaped.target.get());
   } catch (const CheckFailed& fault) {
     Fail<CheckFailed>("{}: the verifier refused the plan, which is a bug in onnx-memopt: {}",
-                      Printable(model.path().string()), fault.what());
+                      model.name(), fault.what());
   }
   model.SetMetadata(kPlanKey, PlanToJson(shaped.plan));
 }

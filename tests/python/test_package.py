@@ -157,6 +157,13 @@ def test_external_data_follows_the_model(models, tmp_path, monkeypatch):
     assert caught[0].filename == __file__
 
 
+def test_warnings_name_options_as_keywords(text_model):
+    path = text_model("""g (float[4000] x) => (int64[?,?] pairs) {
+        hits = NonZero(x)  column = Transpose(hits)  pairs = Sub(hits, column) }""")
+    with pytest.warns(onnx_memopt.PlanWarning, match="add bounds={'hits:1': N}"):
+        onnx_memopt.plan(path)
+
+
 def weight_of(model):
     model = model if isinstance(model, onnx.ModelProto) else onnx.load(model)
     return onnx.numpy_helper.to_array(model.graph.initializer[0])[0]

@@ -10,7 +10,7 @@
 #include "onnx_memopt/compile/lower/builder.h"
 #include "onnx_memopt/model/io/stream_state.h"
 #include "onnx_memopt/model/ops/infer_shapes.h"
-#include "onnx_memopt/run/interpreter/plain_session.h"
+#include "onnx_memopt/run/check/plain_session.h"
 
 namespace onnx_memopt::compile {
 namespace {

@@ -8,7 +8,6 @@
 #include "onnx_memopt/compile/lower/builder.h"
 #include "onnx_memopt/model/io/uses.h"
 #include "onnx_memopt/model/ops/operator.h"
-#include "onnx_memopt/run/interpreter/slots.h"
 
 namespace onnx_memopt::compile {
 namespace {
@@ -88,7 +87,7 @@ Constant Constant::Transposed(const AxisOrder& order) const {
 }
 
 Shape ExactShape(const Model& model, const Shapes& shapes, ValueId value) {
-  std::optional<Shape> shape = runtime::ExactShape(shapes[value]);
+  std::optional<Shape> shape = onnx_memopt::ExactShape(shapes[value]);
   if (!shape) Fail("the shape of {} is not known before a run", Quoted(model[value].name));
   return std::move(*shape);
 }

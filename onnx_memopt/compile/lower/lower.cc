@@ -380,7 +380,7 @@ Network LowerModel(const Model& model, const Shapes& shapes, bool int8_io,
                    std::span<const StatePair> state) try {
   return ModelLowering(model, shapes, int8_io, state).Lower();
 } catch (const Error& error) {
-  Fail("{}: {}", Printable(model.path().string()), error);
+  Fail("{}: {}", model.name(), error);
 }
 
 }  // namespace onnx_memopt::compile

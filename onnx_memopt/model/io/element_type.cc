@@ -1,6 +1,8 @@
 #include "onnx_memopt/model/io/element_type.h"
 
 #include <array>
+#include <bit>
+#include <cmath>
 
 #include "onnx_memopt/base/checked.h"
 
@@ -30,6 +32,22 @@ const TypeFacts& FactsOf(ElementType type) {
 }  // namespace
 
 int BitsOf(ElementType type) { return FactsOf(type).bits; }
+
+bool IsReal(ElementType type) {
+  using enum ElementType;
+  return type == kFloat || type == kDouble || type == kFloat16 || type == kBfloat16;
+}
+
+double DecodeReal(ElementType type, uint64_t bits) {
+  if (type == ElementType::kDouble) return std::bit_cast<double>(bits);
+  if (type != ElementType::kFloat16)
+    return std::bit_cast<float>(static_cast<uint32_t>(bits << (32 - BitsOf(type))));
+  const int exponent = static_cast<int>(bits >> 10 & 31);
+  const auto fraction = static_cast<double>(bits & 1023);
+  double magnitude = std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
+  if (exponent == 31) magnitude = fraction == 0 ? HUGE_VAL : std::nan("");
+  return (bits >> 15) != 0 ? -magnitude : magnitude;
+}
 
 std::string_view NameOf(ElementType type) { return FactsOf(type).name; }
 

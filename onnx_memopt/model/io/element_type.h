@@ -39,6 +39,11 @@ enum class ElementType : int32_t {
 // 0 for a type with no fixed layout: strings, and types unknown to us.
 int BitsOf(ElementType type);
 
+// The four floating-point types of 16 bits or more.
+bool IsReal(ElementType type);
+// The value of one of those, from its low bits.
+double DecodeReal(ElementType type, uint64_t bits);
+
 // As ONNX's text syntax spells it: "float", "int4".
 std::string_view NameOf(ElementType type);
 

@@ -38,6 +38,39 @@ void DeclareTensor(std::string_view name, ElementType type, onnx::ValueInfoProto
   info.mutable_type()->mutable_tensor_type()->set_elem_type(static_cast<int32_t>(type));
 }
 
+void AddCopy(std::string_view from, std::string_view to, onnx::GraphProto& graph) {
+  FreshNames unused;
+  GraphBuilder(graph, unused).Add("Identity", {std::string(from)}, {}, std::string(to));
+}
+
+onnx::TensorProto& AddInitializer(std::string_view name, ElementType type,
+                                  std::span<const int64_t> dims, onnx::GraphProto& graph) {
+  onnx::TensorProto& tensor = *graph.add_initializer();
+  tensor.set_name(name);
+  tensor.set_data_type(static_cast<int32_t>(type));
+  tensor.mutable_dims()->Add(dims.begin(), dims.end());
+  return tensor;
+}
+
+void ForEachName(onnx::NodeProto& node, const NameVisitor& visit) {
+  for (std::string& name : *node.mutable_input()) visit(name);
+  for (std::string& name : *node.mutable_output()) visit(name);
+  for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+    if (attribute.has_g()) ForEachName(*attribute.mutable_g(), visit);
+    for (onnx::GraphProto& graph : *attribute.mutable_graphs()) ForEachName(graph, visit);
+  }
+}
+
+void ForEachName(onnx::GraphProto& graph, const NameVisitor& visit) {
+  for (auto* list : {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
+    for (onnx::ValueInfoProto& value : *list) visit(*value.mutable_name());
+  }
+  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) visit(*tensor.mutable_name());
+  for (auto& sparse : *graph.mutable_sparse_initializer())
+    visit(*sparse.mutable_values()->mutable_name());
+  for (onnx::NodeProto& node : *graph.mutable_node()) ForEachName(node, visit);
+}
+
 std::string GraphBuilder::Add(std::string_view type, const std::vector<std::string>& inputs,
                               const IntAttribute& attribute, const std::string& output) {
   onnx::NodeProto& node = *graph_->add_node();

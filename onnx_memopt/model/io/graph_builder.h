@@ -3,6 +3,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,17 @@ void SetAttribute(const IntAttribute& attribute, onnx::NodeProto& node);
 
 // Declares a tensor of unknown rank.
 void DeclareTensor(std::string_view name, ElementType type, onnx::ValueInfoProto& info);
+
+// Appends an Identity.
+void AddCopy(std::string_view from, std::string_view to, onnx::GraphProto& graph);
+// Appends an initializer that has no data yet.
+onnx::TensorProto& AddInitializer(std::string_view name, ElementType type,
+                                  std::span<const int64_t> dims, onnx::GraphProto& graph);
+
+// Visits each name of a value, in subgraphs too.
+using NameVisitor = std::function<void(std::string& name)>;
+void ForEachName(onnx::NodeProto& node, const NameVisitor& visit);
+void ForEachName(onnx::GraphProto& graph, const NameVisitor& visit);
 
 // Appends nodes to a graph. Each function returns the name of its node's output.
 class GraphBuilder {

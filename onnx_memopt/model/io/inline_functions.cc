@@ -14,6 +14,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/model/io/graph_builder.h"
 #include "onnx_memopt/model/io/model.h"
 
 namespace onnx_memopt {
@@ -25,27 +26,6 @@ void ForEachSubgraph(onnx::NodeProto& node, const Visit& visit) {
     if (attribute.has_g()) visit(*attribute.mutable_g());
     for (onnx::GraphProto& graph : *attribute.mutable_graphs()) visit(graph);
   }
-}
-
-template <typename Visit>
-void ForEachName(onnx::GraphProto& graph, const Visit& visit);
-
-template <typename Visit>
-void ForEachName(onnx::NodeProto& node, const Visit& visit) {
-  for (std::string& name : *node.mutable_input()) visit(name);
-  for (std::string& name : *node.mutable_output()) visit(name);
-  ForEachSubgraph(node, [&](onnx::GraphProto& graph) { ForEachName(graph, visit); });
-}
-
-template <typename Visit>
-void ForEachName(onnx::GraphProto& graph, const Visit& visit) {
-  for (auto* list : {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
-    for (onnx::ValueInfoProto& value : *list) visit(*value.mutable_name());
-  }
-  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) visit(*tensor.mutable_name());
-  for (auto& sparse : *graph.mutable_sparse_initializer())
-    visit(*sparse.mutable_values()->mutable_name());
-  for (onnx::NodeProto& node : *graph.mutable_node()) ForEachName(node, visit);
 }
 
 // Gives each attribute that refers to one of the function's the caller's value, or the default.
@@ -222,10 +202,7 @@ class Inliner {
       BindAttributes(node, call, function);
     }
     for (const int i : passed_on) {
-      onnx::NodeProto& copy = *graph.add_node();
-      copy.set_op_type("Identity");
-      copy.add_input(names[function.output(i)]);
-      copy.add_output(call.output(i));
+      AddCopy(names[function.output(i)], call.output(i), graph);
     }
   }
 

@@ -64,7 +64,7 @@ Model::Model(std::shared_ptr<onnx::ModelProto> proto, std::filesystem::path path
     InlineFunctions(*proto_);
     IndexModel(*this);
   } catch (const Error& error) {
-    Fail("{}: {}", Printable(path_.string()), error);
+    Fail("{}: {}", name(), error);
   }
 }
 
@@ -87,6 +87,18 @@ ValueId Model::Find(ScopeId scope, std::string_view name) const {
     if (scope == kMainScope) return {};
     scope = nodes_[scopes_[scope].owner].scope;
   }
+}
+
+std::string Model::name() const { return Printable(path_.string()); }
+
+std::vector<ValueId> Model::RequiredInputs(ScopeId scope) const {
+  std::vector<ValueId> inputs = scopes_[scope].inputs;
+  std::erase_if(inputs, [&](ValueId input) { return values_[input].origin != Origin::kInput; });
+  return inputs;
+}
+
+std::vector<std::string> Model::NamesOf(std::span<const ValueId> values) const {
+  return Collect(values, [&](ValueId value) { return std::string(values_[value].name); });
 }
 
 std::string Model::ScopePath(ScopeId scope) const {
@@ -113,11 +125,9 @@ std::optional<std::string_view> Model::Metadata(std::string_view key) const {
 }
 
 void Model::SetMetadata(std::string_view key, std::string value) {
-  auto& entries = *proto_->mutable_metadata_props();
-  entries.erase(std::remove_if(entries.begin(), entries.end(),
-                               [&](const auto& entry) { return entry.key() == key; }),
-                entries.end());
-  auto& entry = *entries.Add();
+  google::protobuf::erase_if(*proto_->mutable_metadata_props(),
+                             [&](const auto& entry) { return entry.key() == key; });
+  auto& entry = *proto_->add_metadata_props();
   entry.set_key(key);
   entry.set_value(std::move(value));
 }
@@ -132,14 +142,23 @@ onnx::NodeProto*& Model::NodeSlot(ScopeId scope, size_t index) {
 
 void Model::Reorder(ScopeId scope, std::span<const NodeId> order) {
   // Only the pointers move, so every view stays good.
-  std::vector<onnx::NodeProto*> moved;
-  moved.reserve(order.size());
-  for (const NodeId node : order) moved.push_back(NodeSlot(scope, nodes_[node].index));
+  const std::vector<onnx::NodeProto*> moved =
+      Collect(order, [&](NodeId node) { return NodeSlot(scope, nodes_[node].index); });
   for (size_t index = 0; index < order.size(); ++index) {
     nodes_[order[index]].index = static_cast<int32_t>(index);
     NodeSlot(scope, index) = moved[index];
   }
   scopes_[scope].nodes = std::vector<NodeId>(order.begin(), order.end());
+}
+
+ValueId InputNamed(const Model& model, std::string_view name) {
+  const ValueId id = model.Find(kMainScope, name);
+  if (id && (model[id].origin == Origin::kInput || model[id].overridable || model[id].updated))
+    return id;
+  const std::vector<std::string> names = model.NamesOf(model.RequiredInputs());
+  std::string hint = Suggestion(name, names);
+  if (hint.empty() && !names.empty()) hint = "; its first is " + Quoted(names[0]);
+  Fail("the model has no input {}{}", Quoted(name), hint);
 }
 
 }  // namespace onnx_memopt

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "onnx_memopt/base/id.h"
+#include "onnx_memopt/base/lists.h"
+#include "onnx_memopt/error.h"
 #include "onnx_memopt/model/io/proto_fwd.h"
 
 namespace onnx_memopt {
@@ -119,9 +121,11 @@ class Model {
 
   const onnx::ModelProto& proto() const { return *proto_; }
   const std::filesystem::path& path() const { return path_; }
+  // The path, for messages.
+  std::string name() const;
   // Where its external data lies. Absolute, so that a change of folder brings no other weights.
   const std::filesystem::path& folder() const { return folder_; }
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  const std::vector<Message>& warnings() const { return warnings_; }
   // A name used inside a subgraph and again by a later outer node keeps that node later.
   const std::vector<Precedence>& shadowing() const { return shadowing_; }
 
@@ -137,6 +141,10 @@ class Model {
 
   // The value that `name` means in `scope`, looking outwards; or the ID that names nothing.
   ValueId Find(ScopeId scope, std::string_view name) const;
+  // The inputs of the scope that have no default.
+  std::vector<ValueId> RequiredInputs(ScopeId scope = kMainScope) const;
+  std::vector<std::string> NamesOf(std::span<const ValueId> values) const;
+  NodeId IdOf(const Node& node) const { return NodeId(&node - nodes_.data()); }
   // "" for the main graph, else as in a plan: "7/body/2/then_branch".
   std::string ScopePath(ScopeId scope) const;
   // For messages: "node 12 (Conv 'stem')".
@@ -147,9 +155,6 @@ class Model {
   void SetMetadata(std::string_view key, std::string value);
   // `order` is a permutation of the scope's nodes that can run, with training nodes last.
   void Reorder(ScopeId scope, std::span<const NodeId> order);
-  // Has the producer of each of these main-graph outputs write a new tensor, which an Identity then
-  // copies into the output. All IDs and views change.
-  void CopyIntoOutputs(std::span<const ValueId> outputs);
   // For changes that leave names, nodes and the graph's structure alone. Others take a ModelPatch.
   onnx::ModelProto& mutable_proto() { return *proto_; }
 
@@ -168,8 +173,11 @@ class Model {
   IdVector<ScopeId, Scope> scopes_;
   std::vector<Precedence> shadowing_;
   std::vector<StatePair> training_updates_;
-  std::vector<std::string> warnings_;
+  std::vector<Message> warnings_;
   std::unique_ptr<Tables> tables_;
 };
+
+// An input, with or without a default, or a weight that training updates. Throws Error.
+ValueId InputNamed(const Model& model, std::string_view name);
 
 }  // namespace onnx_memopt

@@ -38,8 +38,8 @@ class ModelIndexer {
     if (opsets_.empty()) Fail("it imports no operator set (opset): the file may be truncated");
     if (proto_.ir_version() > onnx::IR_VERSION) {
       model_.warnings_.push_back(
-          Format("IR version {} is newer than {}, the last known here; unknown fields are kept",
-                 proto_.ir_version(), static_cast<int>(onnx::IR_VERSION)));
+          Compose("IR version {} is newer than {}, the last known here; unknown fields are kept",
+                  proto_.ir_version(), static_cast<int>(onnx::IR_VERSION)));
     }
   }
 
@@ -186,8 +186,7 @@ class ModelIndexer {
       }
     }
     std::vector<ValueId>& captures = model_.nodes_[id].captures;
-    std::ranges::sort(captures);
-    captures.erase(std::ranges::unique(captures).begin(), captures.end());
+    SortAndDropRepeats(captures);
   }
 
   void AddBody(const Scope& header, onnx::GraphProto* graph, int depth) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "onnx_memopt/base/fail.h"
+
 namespace onnx_memopt {
 
 ModelPatch::ModelPatch(const Model& model, FreshNames names)
@@ -81,6 +83,35 @@ Model ModelPatch::Apply() && {
     if (own < nodes.size()) Splice(HomeOf(nodes[own]), nodes.subspan(own));
   }
   return {std::move(proto_), model_.path(), model_.folder()};
+}
+
+Model WithCopiedOutputs(const Model& model, std::span<const ValueId> outputs) {
+  ModelPatch patch(model);
+  std::map<std::pair<bool, std::string_view>, std::string> renames;  // In the training step or not.
+  for (const ValueId output : outputs) {
+    const Value& value = model[output];
+    std::string& made = renames[{value.training, value.name}] =
+        Format("{}_before_copy", value.name);
+    while (std::ranges::count(model.values(), made, &Value::name) > 0) made += '_';
+    // The copies come last, after every node that reads a state's current value.
+    onnx::GraphProto& graph = value.training
+                                  ? *patch.proto().mutable_training_info(0)->mutable_algorithm()
+                                  : patch.Graph();
+    AddCopy(made, value.name, graph);
+    // An unknown operator's output has only its declared shape.
+    if (value.declared == nullptr) continue;
+    onnx::ValueInfoProto& info = *graph.add_value_info();
+    info.set_name(made);
+    *info.mutable_type() = *value.declared;
+  }
+  // A subgraph that defines the same name for itself has that renamed throughout.
+  for (const NodeId node : model[kMainScope].nodes) {
+    ForEachName(patch.Edit(node), [&](std::string& name) {
+      const auto found = renames.find({model.IsTraining(node), name});
+      if (found != renames.end()) name = found->second;
+    });
+  }
+  return std::move(patch).Apply();
 }
 
 }  // namespace onnx_memopt

@@ -38,6 +38,8 @@ class ModelPatch {
 
   // For inputs, outputs, initializers and value_info. Nodes may only be appended.
   onnx::GraphProto& Graph(ScopeId scope = kMainScope);
+  // The graph that holds the node, which may be the training step.
+  onnx::GraphProto& HomeOf(NodeId node);
   // For what lies outside the graphs, such as opsets and metadata.
   onnx::ModelProto& proto() { return *proto_; }
   // Drops the main graph's nodes and dense initializers, so that they can be written anew. No node
@@ -48,7 +50,6 @@ class ModelPatch {
   Model Apply() &&;
 
  private:
-  onnx::GraphProto& HomeOf(NodeId node);
   void Splice(onnx::GraphProto& graph, std::span<const NodeId> nodes);
 
   const Model& model_;
@@ -57,5 +58,9 @@ class ModelPatch {
   std::set<NodeId> removed_;
   std::map<NodeId, std::shared_ptr<onnx::GraphProto>> inserted_;
 };
+
+// A model in which the producer of each of these main-graph outputs writes a new tensor, which an
+// Identity then copies into the output.
+Model WithCopiedOutputs(const Model& model, std::span<const ValueId> outputs);
 
 }  // namespace onnx_memopt

@@ -121,7 +121,7 @@ struct FileSink : google::protobuf::io::CopyingOutputStream {
 void RefuseIfTooLarge(const Model& model) {
   if (model.proto().ByteSizeLong() > std::numeric_limits<int32_t>::max()) {
     Fail("{}: with its plan the model exceeds protobuf's 2 GiB; keep its weights as external data",
-         Printable(model.path().string()));
+         model.name());
   }
 }
 

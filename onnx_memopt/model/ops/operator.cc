@@ -115,7 +115,7 @@ Shapes InferShapes(const Model& model, const Assumptions& assumptions) {
   try {
     return Sweep(model, assumptions, FindShapeRule).Run();
   } catch (const Error& error) {
-    Fail("{}: {}", Printable(model.path().string()), error);
+    Fail("{}: {}", model.name(), error);
   }
 }
 

@@ -15,12 +15,6 @@ namespace {
 constexpr size_t kMaxFormulaLength = 256;
 constexpr size_t kMaxNamesListed = 12;
 
-std::vector<ValueId> FedInputs(const Model& model) {
-  std::vector<ValueId> inputs = model[kMainScope].inputs;
-  std::erase_if(inputs, [&](ValueId id) { return model[id].origin != Origin::kInput; });
-  return inputs;
-}
-
 DeclaredType InnermostType(const onnx::TypeProto* type) {
   DeclaredType declared = ReadDeclared(type);
   while (declared.inner != nullptr) declared = ReadDeclared(declared.inner);
@@ -61,7 +55,7 @@ Binding::Binding(const Model& model, const Assumptions& given) : assumptions_(gi
     }
   }
   CheckNames(model);
-  for (const ValueId id : FedInputs(model)) {
+  for (const ValueId id : model.RequiredInputs()) {
     const DeclaredType declared = InnermostType(model[id].declared);
     if (declared.dims && !given.only_what_runtimes_check)
       TakeInputShape(model[id].name, *declared.dims);
@@ -222,7 +216,7 @@ void Binding::CheckNames(const Model& model) const {
   for (const auto& [name, range] : assumptions_.ranges) unknown.insert(name);
   for (const auto& [name, formula] : assumptions_.relations) unknown.insert(name);
   if (unknown.empty()) return;
-  for (const ValueId id : FedInputs(model)) {
+  for (const ValueId id : model.RequiredInputs()) {
     const auto dims = InnermostType(model[id].declared).dims.value_or(std::vector<DeclaredDim>());
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       const std::string place = AxisName(model[id].name, axis);
@@ -254,7 +248,7 @@ void Binding::RequireAllBound(const Model& model) const {
   std::vector<OptionEntry> dims;
   std::vector<OptionEntry> shapes;
   bool has_batch = false;
-  for (const ValueId id : FedInputs(model)) {
+  for (const ValueId id : model.RequiredInputs()) {
     const std::string_view input = model[id].name;
     const DeclaredType declared = ReadDeclared(model[id].declared);
     // What a sequence holds may differ from one element to the next, so it need not be bound.

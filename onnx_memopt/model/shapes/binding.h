@@ -53,11 +53,9 @@ std::string AxisName(std::string_view tensor, size_t axis);
 // Calls `visit(input, axis, dim, name)` for each dynamic axis of a tensor that is fed.
 template <typename Visit>
 void ForEachDynamicAxis(const Model& model, Visit visit) {
-  for (const ValueId input : model[kMainScope].inputs) {
+  for (const ValueId input : model.RequiredInputs()) {
     const DeclaredType declared = ReadDeclared(model[input].declared);
-    if (model[input].origin != Origin::kInput || declared.kind != ValueKind::kTensor ||
-        !declared.dims)
-      continue;
+    if (declared.kind != ValueKind::kTensor || !declared.dims) continue;
     for (size_t axis = 0; axis < declared.dims->size(); ++axis) {
       const DeclaredDim& dim = (*declared.dims)[axis];
       if (dim.number < 0)

@@ -1,6 +1,5 @@
 #include "onnx_memopt/model/shapes/elements.h"
 
-#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -15,30 +14,11 @@ bool IsSigned(ElementType type) {
   return type == kInt8 || type == kInt16 || type == kInt32 || type == kInt64;
 }
 
-double DecodeHalf(uint64_t bits) {
-  const int exponent = static_cast<int>(bits >> 10 & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  double magnitude =
-      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? HUGE_VAL : std::nan("");
-  return (bits >> 15) != 0 ? -magnitude : magnitude;
-}
-
-double DecodeReal(ElementType type, uint64_t bits) {
-  if (type == kDouble) return std::bit_cast<double>(bits);
-  if (type == kFloat16) return DecodeHalf(bits);
-  return std::bit_cast<float>(static_cast<uint32_t>(type == kBfloat16 ? bits << 16 : bits));
-}
-
 }  // namespace
 
 bool IsInteger(ElementType type) {
   return IsSigned(type) || type == kBool || type == kUint8 || type == kUint16 || type == kUint32 ||
          type == kUint64;
-}
-
-bool IsReal(ElementType type) {
-  return type == kFloat || type == kDouble || type == kFloat16 || type == kBfloat16;
 }
 
 Interval RangeOf(ElementType integer_type) {

@@ -27,7 +27,6 @@ struct Real {
 
 // Bool counts as an integer type; those below a byte do not.
 bool IsInteger(ElementType type);
-bool IsReal(ElementType type);
 Interval RangeOf(ElementType integer_type);
 // The nearest value of a real type.
 double RoundedTo(ElementType type, double value);

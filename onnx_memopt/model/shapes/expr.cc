@@ -144,8 +144,7 @@ Expr Expr::Symbol(int64_t id, std::string name, Interval range) {
 std::vector<int64_t> Expr::Symbols() const {
   std::vector<int64_t> ids;
   CollectSymbols(*this, ids);
-  std::ranges::sort(ids);
-  ids.erase(std::ranges::unique(ids).begin(), ids.end());
+  SortAndDropRepeats(ids);
   return ids;
 }
 

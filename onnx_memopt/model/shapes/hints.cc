@@ -136,11 +136,11 @@ void Hints::NoteOpset(const Node& node) {
   if (last > 0 && node.opset > last) newer_opsets_[node.domain] = node.opset;
 }
 
-std::vector<std::string> Hints::Warnings(const Shapes& shapes) const {
-  std::vector<std::string> warnings;
+std::vector<Message> Hints::Warnings(const Shapes& shapes) const {
+  std::vector<Message> warnings;
   warnings.reserve(newer_opsets_.size());
   for (const auto& [domain, opset] : newer_opsets_) {
-    warnings.push_back(Format(
+    warnings.push_back(Compose(
         "opset {} of {} is newer than {}, the last known here, so its operators count as unknown",
         opset, domain.empty() ? "ai.onnx" : domain, LastKnownOpset(domain)));
   }
@@ -153,33 +153,32 @@ std::vector<std::string> Hints::Warnings(const Shapes& shapes) const {
   const size_t count = operators.size();
   const std::string names = FirstFew({operators.begin(), operators.end()});
   if (count > 0) {
-    warnings.push_back(Format("unknown operator{} {}: declared shapes are taken on trust",
-                              count > 1 ? "s" : "", names));
+    warnings.push_back(Compose("unknown operator{} {}: declared shapes are taken on trust",
+                               count > 1 ? "s" : "", names));
   }
   for (const ValueId id : guessed_types_) {
     warnings.push_back(
-        Format("{} has no declared type; --shape takes it to be {}, as its node's "
-               "first input is",
-               Quoted(model_[id].name), NameOf(shapes[id].type)));
+        Compose("{} has no declared type; {} takes it to be {}, as its node's first input is",
+                Quoted(model_[id].name), Option("--shape"), NameOf(shapes[id].type)));
   }
   WarnOfWrongHints(shapes, warnings);
   return warnings;
 }
 
-void Hints::WarnOfWrongHints(const Shapes& shapes, std::vector<std::string>& warnings) const {
+void Hints::WarnOfWrongHints(const Shapes& shapes, std::vector<Message>& warnings) const {
   size_t wrong = 0;
   for (const ValueId id : model_.values().ids()) {
     const Value& value = model_[id];
     if (!value.producer || value.declared == nullptr || !shapes.may_run[value.scope]) continue;
     const DeclaredType hint = ReadDeclared(value.declared);
     if (!Contradicts(hint, shapes[id]) || ++wrong > kMaxExamples) continue;
-    warnings.push_back(
-        Format("the recorded shape (value_info) of {} is stale: it says {}, and the tensor is {}{}",
-               Quoted(value.name), HintText(hint), NameOf(shapes[id].type),
-               shapes[id].dims ? ToString(*shapes[id].dims) : ""));
+    warnings.push_back(Compose(
+        "the recorded shape (value_info) of {} is stale: it says {}, and the tensor is {}{}",
+        Quoted(value.name), HintText(hint), NameOf(shapes[id].type),
+        shapes[id].dims ? ToString(*shapes[id].dims) : ""));
   }
   if (wrong > kMaxExamples) {
-    warnings.push_back(Format("{} more recorded shapes are stale", wrong - kMaxExamples));
+    warnings.push_back(Compose("{} more recorded shapes are stale", wrong - kMaxExamples));
   }
 }
 
@@ -205,10 +204,10 @@ void WarnOfLooseBound(const Model& model, int64_t first_data_symbol, Shapes& sha
   if (bounded / kLooseRatio <= known) return;
   const std::string origin = OriginOf(model, shapes, symbol);
   if (shapes.assumptions.bounds.contains(origin)) return;
-  shapes.warnings.push_back(
-      Format("{} is planned at its worst case of {}, far above every known size; if real runs "
-             "stay below that, add --bound {}",
-             Quoted(model[loosest].name), HumanBytes(bounded), ShellWord(origin + "=N")));
+  shapes.warnings.push_back(Compose(
+      "{} is planned at its worst case of {}, far above every known size; if real runs "
+      "stay below that, add {}",
+      Quoted(model[loosest].name), HumanBytes(bounded), Option("--bound", {NumberEntry(origin)})));
 }
 
 }  // namespace onnx_memopt

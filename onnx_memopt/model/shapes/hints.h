@@ -30,11 +30,11 @@ class Hints {
     unknown_[&node] = std::move(part);
   }
   bool IsUnknownOperator(const Node& node) const { return unknown_.contains(&node); }
-  std::vector<std::string> Warnings(const Shapes& shapes) const;
+  std::vector<Message> Warnings(const Shapes& shapes) const;
 
  private:
   bool InUnknownOperator(ScopeId scope) const;
-  void WarnOfWrongHints(const Shapes& shapes, std::vector<std::string>& warnings) const;
+  void WarnOfWrongHints(const Shapes& shapes, std::vector<Message>& warnings) const;
 
   const Model& model_;
   const Binding& binding_;

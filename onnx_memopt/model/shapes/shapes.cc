@@ -13,6 +13,10 @@ bool ValueShape::IsExact() const { return dims && AllNumbers(*dims); }
 
 Expr ValueShape::ElementCount() const { return count ? *count : Product(dims.value()); }
 
+std::optional<Numbers> ExactShape(const ValueShape& shape) {
+  return shape.dims ? AsNumbers(*shape.dims) : std::nullopt;
+}
+
 std::string ToString(const Dims& dims) {
   std::string text;
   for (const Expr& dim : dims) text += (text.empty() ? "" : ", ") + dim.ToString();

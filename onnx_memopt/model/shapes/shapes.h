@@ -73,7 +73,7 @@ class Shapes {
   RangedDimensions ranged;
   // The weights whose values decided a shape, directly or not. In order of ID.
   std::vector<ValueId> constants_used;
-  std::vector<std::string> warnings;
+  std::vector<Message> warnings;
   std::vector<UnsizedCause> causes;
   IdVector<ValueId, int32_t> cause_of;  // An index into `causes`, or -1.
 
@@ -84,6 +84,9 @@ class Shapes {
   // The weights from which the `elements` of these values were worked out. In order of ID.
   std::vector<ValueId> WeightsBehind(const Model& model, std::span<const ValueId> folded) const;
 };
+
+// The dimensions, if each is a number.
+std::optional<std::vector<int64_t>> ExactShape(const ValueShape& shape);
 
 // "[1, 3, n+1]".
 std::string ToString(const Dims& dims);

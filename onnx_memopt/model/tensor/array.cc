@@ -25,13 +25,7 @@ struct Half {
     const int fraction = static_cast<int>(std::ldexp(size, 10 - exponent));
     bits = (std::signbit(number) ? 0x8000 : 0) | (((exponent + 14) << 10) + fraction);
   }
-  explicit operator double() const {
-    const int exponent = bits >> 10 & 31;
-    const int fraction = bits & 1023;
-    double size = std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
-    if (exponent == 31) size = fraction == 0 ? HUGE_VAL : std::nan("");
-    return bits >> 15 != 0 ? -size : size;
-  }
+  explicit operator double() const { return DecodeReal(kFloat16, bits); }
 
   uint16_t bits;
 };
@@ -40,7 +34,7 @@ struct BrainHalf {
   BrainHalf() = default;
   explicit BrainHalf(double number)
       : bits(std::bit_cast<uint32_t>(static_cast<float>(number)) >> 16) {}
-  explicit operator double() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+  explicit operator double() const { return DecodeReal(kBfloat16, bits); }
 
   uint16_t bits;
 };
@@ -99,8 +93,7 @@ std::string Describe(ElementType type, std::span<const int64_t> shape) {
 }
 
 bool IsFloatingPoint(ElementType type) {
-  return type == kFloat || type == kDouble || type == kFloat16 || type == kBfloat16 ||
-         type == kComplex64 || type == kComplex128;
+  return IsReal(type) || type == kComplex64 || type == kComplex128;
 }
 
 std::vector<double> Numbers(const Array& array) {

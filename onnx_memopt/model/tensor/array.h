@@ -32,6 +32,7 @@ int64_t ElementCount(std::span<const int64_t> shape);
 // "float[1,3,224,224]".
 std::string Describe(ElementType type, std::span<const int64_t> shape);
 
+// Real or complex.
 bool IsFloatingPoint(ElementType type);
 // The elements, for types of 16 bits or more and for 8-bit integers; else nothing. A complex
 // element gives two.

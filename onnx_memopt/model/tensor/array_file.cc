@@ -177,8 +177,8 @@ Array ArrayOfWeight(const Model& model, ValueId weight) {
 void RequireWeights(const Model& model) {
   for (const std::string& location : WeightFiles(model.proto())) {
     if (std::filesystem::exists(model.folder() / location)) continue;
-    Fail("{}: its weights are in {}, which is absent; put that file beside the model",
-         Printable(model.path().string()), Quoted(location));
+    Fail("{}: its weights are in {}, which is absent; put that file beside the model", model.name(),
+         Quoted(location));
   }
 }
 

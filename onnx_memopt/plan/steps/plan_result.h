@@ -20,7 +20,7 @@ struct PlanResult : ShapedPlan {
   bool least_packing = false;       // Proven, for this order and these aliases.
   // The last three are known only when the plan is made.
   bool reordered = false;
-  std::vector<std::string> warnings;
+  std::vector<Message> warnings;
   std::vector<int64_t>
       traffic;  // The bytes that a run reads and writes in each of several memories.
 };

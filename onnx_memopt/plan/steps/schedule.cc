@@ -103,8 +103,7 @@ class Lowering {
       for (const NodeId inner : model_[body].nodes)
         std::ranges::copy_if(nodes_[inner].operands, std::back_inserter(operands), is_outer);
     }
-    std::ranges::sort(operands);
-    operands.erase(std::unique(operands.begin(), operands.end()), operands.end());
+    SortAndDropRepeats(operands);
     for (const ValueId operand : operands)
       values_[operand].read_until = std::max(values_[operand].read_until, nodes_[id].steps.end);
     for (const ValueId output : node.outputs) {

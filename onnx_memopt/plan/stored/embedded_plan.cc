@@ -11,7 +11,7 @@
 namespace onnx_memopt {
 
 Plan ReadEmbeddedPlan(const Model& model) {
-  const std::string name = Printable(model.path().string());
+  const std::string name = model.name();
   const std::optional<std::string_view> text = model.Metadata(kPlanKey);
   if (!text) Fail("{}: it holds no plan; make one with `plan MODEL.onnx -o PLANNED.onnx`", name);
   try {
@@ -26,7 +26,7 @@ ShapedPlan ReadFreshPlan(const Model& model) {
   if (plan.fingerprint != Fingerprint(model, plan.shape_constants)) {
     Fail<CheckFailed>(
         "{}: the plan is stale: the model was edited after it was planned; plan it again",
-        Printable(model.path().string()));
+        model.name());
   }
   return WithShapes(model, std::move(plan));
 }

@@ -150,7 +150,7 @@ class DataflowBuilder {
     const int64_t bytes = size.IsNumber() ? size.Number() : 1;
     if (bytes > kMaxTotalBytes - total_bytes_ - dataflow_.alignment) {
       Fail("{}: the model is too large: at {} its tensors together exceed 2^60 bytes",
-           Printable(model_.path().string()), Quoted(name));
+           model_.name(), Quoted(name));
     }
     tensor.bytes = bytes;
     tensor.padded = AlignUp(bytes, options_.alignment);

@@ -79,7 +79,7 @@ int64_t CapacityFor(const Model& model, const Shapes& shapes, const SizeBounds& 
     if (!dim.range.open) continue;
     throw StateNeedsEnd(Compose("{}: the state {} needs a largest size; end the range, as in "
                                 "{}, or give the memory that it must fit in",
-                                Printable(model.path().string()), Quoted(model[value].name),
+                                model.name(), Quoted(model[value].name),
                                 Option("--dim", {RangeEntry(dim.name, dim.range.low, "N")})),
                         dim.name);
   }

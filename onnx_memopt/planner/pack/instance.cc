@@ -7,6 +7,7 @@
 
 #include "onnx_memopt/base/checked.h"
 #include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/lists.h"
 
 namespace onnx_memopt::pack {
 namespace {
@@ -120,8 +121,7 @@ void AppendUnion(std::span<Piece> members, std::vector<Piece>& pieces) {
     edges.push_back(member.offset);
     edges.push_back(member.offset + member.size);
   }
-  std::ranges::sort(edges);
-  edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
+  SortAndDropRepeats(edges);
   std::ranges::sort(members, {}, &Piece::first);
 
   const size_t own_start = pieces.size();

@@ -74,7 +74,7 @@ LayoutBasis MakeBasis(const Model& model, const Dataflow& dataflow,
     return {dataflow, std::move(layout.slots), std::move(layout.precedences),
             std::make_shared<Liveness>(FindLiveness(dataflow, std::move(layout.order)))};
   } catch (const StateRefused& refusal) {
-    Fail("{}: the state {} cannot share its bytes with {}: {}{}", Printable(model.path().string()),
+    Fail("{}: the state {} cannot share its bytes with {}: {}{}", model.name(),
          Quoted(model[state[refusal.index].current].name),
          Quoted(model[state[refusal.index].next].name), refusal.what(),
          refusal.node ? "; see " + model.Describe(refusal.node) : "");

@@ -4,6 +4,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/model/io/patch.h"
 #include "onnx_memopt/model/ops/infer_shapes.h"
 #include "onnx_memopt/planner/graph/target_rules.h"
 #include "onnx_memopt/planner/search/assemble.h"
@@ -59,8 +60,8 @@ void WarnOfUnsizedScratch(const Model& model, PlannerResult& result) {
     const ValueId scratch = result.dataflow[node].scratch;
     if (scratch && result.dataflow[scratch].residence == Residence::kUnsized) {
       result.warnings.push_back(
-          Format("the scratch of {} has no known size: the runtime must allocate it",
-                 model.Describe(node)));
+          Compose("the scratch of {} has no known size: the runtime must allocate it",
+                  model.Describe(node)));
     }
   }
 }
@@ -133,11 +134,11 @@ PlannerResult MakePlan(Model& model, const PlannerOptions& options) {
   try {
     return PlanAsItIs(model, options);
   } catch (const StateNeedsCopies& need) {
-    for (const ValueId next : need.next_values) copied.emplace_back(model[next].name);
-    model.CopyIntoOutputs(need.next_values);
+    copied = model.NamesOf(need.next_values);
+    model = WithCopiedOutputs(model, need.next_values);
   }
   PlannerResult result = PlanAsItIs(model, options);
-  result.warnings.push_back(Format(
+  result.warnings.push_back(Compose(
       "added an Identity node to copy {} into place: the node that computes such a state reads its "
       "old value, and may not overwrite that",
       SomeNames(copied)));

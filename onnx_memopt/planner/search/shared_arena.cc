@@ -64,7 +64,7 @@ class ArenaSharer {
         Fail(
             "{}: models share an arena at one shape each, in one memory, and without read counts; "
             "plan it with a number for each --dim",
-            Printable(models[at].path().string()));
+            models[at].name());
       }
       end_ += result.schedule.steps();
       alignment_ = std::max(alignment_, result.plan.alignment);

@@ -219,15 +219,9 @@ class HeaderWriter {
                       scratch.memory, scratch.storage));
   }
 
-  std::vector<ValueId> InputsOf(ScopeId scope) const {
-    std::vector<ValueId> inputs = model_[scope].inputs;
-    std::erase_if(inputs, [&](ValueId input) { return model_[input].origin != Origin::kInput; });
-    return inputs;
-  }
-
   void AddGraph(ScopeId id) {
     const Scope& scope = model_[id];
-    const std::string inputs = List(InputsOf(id));
+    const std::string inputs = List(model_.RequiredInputs(id));
     graphs_.Add(Format("{{{}, {}, {}, {}, {}}}", c::Literal(model_.ScopePath(id)), nodes_.size(),
                        scope.nodes.size(), inputs, List(scope.outputs)));
     for (const NodeId node : scope.nodes) AddNode(node);
@@ -272,7 +266,7 @@ class HeaderWriter {
         define(Format("{}{}_BYTES", kind, i), index_[values[i]]->bytes);
       }
     };
-    define_places("INPUT", InputsOf(kMainScope));
+    define_places("INPUT", model_.RequiredInputs());
     define_places("OUTPUT", model_[kMainScope].outputs);
     return text + Format(
                       "\n#if defined(SIZE_MAX) && {}_ARENA_BYTES > SIZE_MAX\n"

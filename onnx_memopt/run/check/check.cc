@@ -1,18 +1,14 @@
 #include "onnx_memopt/run/check/check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <deque>
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
-#include "onnx_memopt/model/ops/infer_shapes.h"
-#include "onnx_memopt/run/check/random_inputs.h"
+#include "onnx_memopt/run/check/plain_session.h"
 #include "onnx_memopt/run/check/watchdog.h"
-#include "onnx_memopt/run/interpreter/feeding.h"
-#include "onnx_memopt/run/interpreter/moving_plan.h"
-#include "onnx_memopt/run/interpreter/plain_session.h"
-#include "onnx_memopt/run/interpreter/program.h"
 
 namespace onnx_memopt::runtime {
 namespace {
@@ -34,92 +30,67 @@ bool IsFinite(const Array& array) {
          std::ranges::all_of(Numbers(array), [](double number) { return std::isfinite(number); });
 }
 
-struct WatchedRun {
-  WatchedRun(const Model& model, const Plan& plan, const Shapes& shapes, Kernels& kernels,
-             MemoryLayout layout)
-      : name(layout == MemoryLayout::kArena ? "arena" : "storages"),
-        interpreter(model, plan, shapes, kernels, layout),
-        watchdog(interpreter) {}
+struct WatchedRun : Driver {
+  using Driver::Driver;
 
-  std::string_view name;
-  Interpreter interpreter;
-  Watchdog watchdog;
+  Watchdog watchdog{interpreter()};
 };
 
 class Checker {
  public:
-  Checker(const Model& model, const Plan& plan, const Shapes& shapes, const CheckOptions& options)
-      : model_(model),
-        moving_(StartOf(model, plan, options)),
-        plan_(moving_ ? moving_->plan() : plan),
-        shapes_(moving_ ? moving_->shapes() : shapes),
-        options_(options),
-        names_(ResultNames(model, plan, options.with_training_step)),
-        kernels_(model, options.threads),
-        feeds_(InputsOfStep(0)) {}
+  Checker(const Model& model, const ShapedPlan& plan, const DriveOptions& options,
+          std::optional<MemoryLayout> only)
+      : model_(model), shapes_(plan.shapes), options_(options), kernels_(model, options.threads) {
+    for (const MemoryLayout layout : {MemoryLayout::kArena, MemoryLayout::kStorages}) {
+      if (only.value_or(layout) == layout)
+        runs_.emplace_back(model, plan, layout, kernels_, options);
+    }
+    names_ = model.NamesOf(runs_[0].results());
+  }
 
   CheckReport Run() && {
-    std::deque<WatchedRun> runs;
-    for (const MemoryLayout layout : options_.layouts) {
-      Feed(runs.emplace_back(model_, plan_, shapes_, kernels_, layout).interpreter, feeds_, true);
-    }
-    PlainSession plain(model_, shapes_, names_, {.threads = options_.threads});
+    PlainSession plain(model_, shapes_, names_, options_.threads);
+    std::vector<Datum> expected;
     for (int64_t step = 0; step < options_.steps; ++step) {
-      std::vector<Datum> expected = plain.Run(feeds_);
-      for (Datum& datum : expected) datum = WithoutPadding(std::move(datum));
-      for (WatchedRun& run : runs) RunAndCompare(run, step, expected);
-      if (step + 1 == options_.steps) WarnOfWeakEvidence(expected);
-      if (moving_ && step + 1 < options_.steps) Advance(runs, step + 1);
-      CarryState(expected);
+      for (WatchedRun& run : runs_) {
+        for (auto& [name, array] : run.FeedStep()) feeds_[name] = std::move(array);
+      }
+      if (step > 0) CarryState(expected);
+      expected = Collect(plain.Run(feeds_), WithoutPadding);
+      for (WatchedRun& run : runs_) RunAndCompare(run, step, expected);
     }
+    WarnOfWeakEvidence(expected);
     report_.compared = names_.size();
-    if (!runs.empty()) report_.notes = Caveats(runs[0].interpreter);
+    report_.notes = Caveats(runs_[0].interpreter());
     AddNotes();
     return std::move(report_);
   }
 
  private:
-  static std::optional<MovingPlan> StartOf(const Model& model, const Plan& plan,
-                                           const CheckOptions& options) {
-    std::optional<MovingPlan> moving;
-    if (options.binding) moving.emplace(model, plan).MoveTo(*options.binding);
-    return moving;
-  }
-
-  Feeds InputsOfStep(int64_t step) const {
-    return RandomInputs(model_, shapes_, options_.seed + step,
-                        options_.inputs_at ? options_.inputs_at(shapes_) : options_.inputs);
-  }
-
-  void Advance(std::deque<WatchedRun>& runs, int64_t step) {
-    moving_->MoveTo(NextBinding(runs[0].interpreter));
-    for (WatchedRun& run : runs) run.interpreter.Refresh();
-    feeds_ = InputsOfStep(step);
-  }
-
   void RunAndCompare(WatchedRun& run, int64_t step, const std::vector<Datum>& expected) try {
-    if (step > 0) Feed(run.interpreter, feeds_, false);
-    run.interpreter.Run(options_.with_training_step);
+    run.interpreter().Run(options_.with_training_step);
     for (size_t i = 0; i < names_.size(); ++i) {
-      const ValueRef result = run.interpreter.Result(model_.Find(kMainScope, names_[i]));
+      const ValueRef result = run.interpreter().Result(run.results()[i]);
       if (WithoutPadding(result.ToDatum()) != expected[i]) FailAtFirstDifference(run, names_[i]);
     }
   } catch (const CheckFailed& fault) {
-    Fail<CheckFailed>("{}: in the {} layout{}, {}", Printable(model_.path().string()), run.name,
-                      options_.steps > 1 ? Format(", at step {}", step + 1) : "", fault.what());
+    Fail<CheckFailed>(
+        "{}: in the {} layout{}, {}", model_.name(),
+        run.interpreter().program().layout == MemoryLayout::kArena ? "arena" : "storages",
+        options_.steps > 1 ? Format(", at step {}", step + 1) : "", fault.what());
   }
 
   // The watchdog saw no tensor change, so the fault is in how one was made.
-  [[noreturn]] void FailAtFirstDifference(const WatchedRun& run, const std::string& result) const {
+  [[noreturn]] void FailAtFirstDifference(WatchedRun& run, const std::string& result) const {
     std::vector<std::string> names;
-    for (const Step& step : run.interpreter.programs()[kMainScope].steps) {
+    for (const Step& step : run.interpreter().program().scopes[kMainScope].steps) {
       for (const ValueId output : step.call.outputs) {
-        if (run.interpreter.slots()[output].planned != nullptr)
+        if (run.interpreter().slots()[output].planned != nullptr)
           names.emplace_back(model_[output].name);
       }
     }
     const std::vector<Datum> all =
-        PlainSession(model_, shapes_, names, {.threads = options_.threads}).Run(feeds_);
+        PlainSession(model_, shapes_, names, options_.threads).Run(feeds_);
     for (size_t i = 0; i < names.size(); ++i) {
       const ValueId value = model_.Find(kMainScope, names[i]);
       if (all[i].size() != 1 || PaddingBits(all[i][0]) != 0 ||
@@ -135,14 +106,14 @@ class Checker {
   }
 
   void CarryState(const std::vector<Datum>& results) {
-    std::map<std::string_view, const Datum*> by_name;
-    for (size_t i = 0; i < names_.size(); ++i) by_name[names_[i]] = &results[i];
-    for (const PlannedState& pair : plan_.state) {
-      const auto next = by_name.find(pair.output);
-      if (next == by_name.end()) continue;
-      Array& current = feeds_[pair.input] = next->second->at(0);
-      if (auto shape = ExactShape(shapes_[model_.Find(kMainScope, pair.input)]))
-        current.shape = *shape;
+    const Program& program = runs_[0].interpreter().program();
+    const std::vector<ValueId>& values = runs_[0].results();
+    for (const auto [current, next] : program.next_of) {
+      const auto found = std::ranges::find(values, next);
+      if (found == values.end()) continue;
+      Array& state = feeds_[std::string(model_[current].name)] =
+          results[found - values.begin()].at(0);
+      state.shape = program.ShapeAhead(current).value_or(state.shape);
     }
   }
 
@@ -160,7 +131,7 @@ class Checker {
 
   void AddNotes() {
     const auto is_random = [&](const Node& node) {
-      return node.bodies.empty() && IsStateful(model_, shapes_, node);
+      return node.bodies.empty() && IsStateful(model_, shapes_, std::array{model_.IdOf(node)});
     };
     if (const int64_t count = std::ranges::count_if(model_.nodes(), is_random)) {
       report_.notes.push_back(
@@ -177,12 +148,11 @@ class Checker {
   }
 
   const Model& model_;
-  std::optional<MovingPlan> moving_;
-  const Plan& plan_;
   const Shapes& shapes_;
-  const CheckOptions& options_;
+  const DriveOptions& options_;
   std::vector<std::string> names_;
   Kernels kernels_;
+  std::deque<WatchedRun> runs_;
   Feeds feeds_;
   CheckReport report_;
 };
@@ -209,27 +179,26 @@ class Tally {
 
 }  // namespace
 
-CheckReport CheckPlan(const Model& model, const Plan& plan, const Shapes& shapes,
-                      const CheckOptions& options) {
-  RequireSteps(model, plan, shapes, options.steps);
+CheckReport CheckPlan(const Model& model, const ShapedPlan& plan, const DriveOptions& options,
+                      std::optional<MemoryLayout> only) {
   const std::optional<Model> seeded = WithSeeds(model);
-  if (!seeded) return Checker(model, plan, shapes, options).Run();
+  if (!seeded) return Checker(model, plan, options, only).Run();
   // The copy lists its nodes in the present order, so its IDs may differ.
-  return Checker(*seeded, plan, InferShapes(*seeded, shapes.assumptions), options).Run();
+  return Checker(*seeded, WithShapes(*seeded, plan.plan), options, only).Run();
 }
 
 std::vector<std::string> Caveats(const Interpreter& interpreter) {
-  const Model& model = interpreter.model();
+  const Program& program = interpreter.program();
+  const Model& model = program.model;
   Tally unplanned;
   Tally terms;
   Tally bounded;
   Tally misaligned;
   Tally opaque;
-  for (const UnplannedValue& value : interpreter.plan().unplanned)
-    unplanned.Add(Quoted(value.name));
+  for (const UnplannedValue& value : program.plan.unplanned) unplanned.Add(Quoted(value.name));
   for (const ScopeId scope : model.scopes().ids()) {
-    for (const Step& step : interpreter.programs()[scope].steps) {
-      if (step.kind != Step::Kind::kKernel || !interpreter.shapes().may_run[scope]) continue;
+    for (const Step& step : program.scopes[scope].steps) {
+      if (step.kind != Step::Kind::kKernel || !program.shapes.may_run[scope]) continue;
       if (!model[step.node].bodies.empty()) opaque.Add(model.Describe(step.node));
       for (const ValueId output : step.call.outputs) {
         const Slot& slot = interpreter.slots()[output];

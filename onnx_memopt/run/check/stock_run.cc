@@ -8,7 +8,6 @@
 #include "onnx_memopt/base/platform/system.h"
 #include "onnx_memopt/ort/interface/ort_session.h"
 #include "onnx_memopt/ort/interface/session_model.h"
-#include "onnx_memopt/run/interpreter/plain_session.h"
 
 namespace onnx_memopt::runtime {
 namespace {
@@ -38,7 +37,7 @@ StockRun MeasureStockRun(const Model& model, const Feeds& feeds) {
   const std::string serialized = proto.SerializeAsString();
 
   double start = ProcessorSeconds();
-  const Session session(serialized, names, OutputNames(model), options);
+  const Session session(serialized, names, model.NamesOf(model[kMainScope].outputs), options);
   StockRun measured{.load_seconds = ProcessorSeconds() - start};
   TrimHeap();
   const int64_t loaded = ResidentBytes();

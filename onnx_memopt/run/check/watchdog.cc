@@ -8,7 +8,6 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/ops/operator.h"
-#include "onnx_memopt/run/interpreter/program.h"
 
 namespace onnx_memopt::runtime {
 namespace {
@@ -22,7 +21,7 @@ uint64_t Hash(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(
 
 Watchdog::Watchdog(Interpreter& interpreter)
     : interpreter_(interpreter),
-      model_(interpreter.model()),
+      model_(interpreter.program().model),
       slots_(interpreter.slots()),
       writes_(model_.values().size()) {
   interpreter.Watch(*this);
@@ -48,12 +47,13 @@ ValueId Watchdog::SharerOf(const Step& step, ValueId output) const {
 }
 
 void Watchdog::UseScratch(const Step& step) {
-  if (step.scratch.empty()) return;
-  std::ranges::fill(step.scratch, kPoison);
-  scratch_writes_[step.node] = {++time_, step.scratch, step.node};
+  const Bytes scratch = interpreter_.ScratchOf(step);
+  if (scratch.empty()) return;
+  std::ranges::fill(scratch, kPoison);
+  scratch_writes_[step.node] = {++time_, scratch, step.node};
 }
 
-void Watchdog::BeforeStep(Step& step) {
+void Watchdog::BeforeStep(const Step& step) {
   UseScratch(step);
   for (const ValueId input : step.reads) {
     if (step.kind != Step::Kind::kSummed || !IsTerm(input)) Reads(input, step.node);
@@ -63,12 +63,9 @@ void Watchdog::BeforeStep(Step& step) {
     live_.Add(output, slots_[output].room);
   }
   const auto shares = [&](ValueId output) { return !IsTerm(output) && SharerOf(step, output); };
-  const auto is_stateful = [&](NodeId node) {
-    return IsStateful(model_, interpreter_.shapes(), model_[node]);
-  };
   if ((step.kind == Step::Kind::kKernel || step.kind == Step::Kind::kCopies) && !step.grows &&
       std::ranges::any_of(step.call.outputs, shares) &&
-      std::ranges::none_of(step.call.nodes, is_stateful)) {
+      !IsStateful(model_, interpreter_.program().shapes, step.call.nodes)) {
     rehearsed_ = interpreter_.Rehearse(step);
     if (step.call.nodes.size() > 1) ProbeFusedKernel(step);
   }
@@ -77,7 +74,7 @@ void Watchdog::BeforeStep(Step& step) {
 // ONNX Runtime runs a fused group through temporaries, so writing over its input does no harm here,
 // though it would in a real fused kernel. So put the first part of the result on the input, as that
 // kernel would have done by then, and see whether the rest of the result changes.
-void Watchdog::ProbeFusedKernel(Step& step) {
+void Watchdog::ProbeFusedKernel(const Step& step) {
   constexpr size_t kCuts = 7;
   const auto is_known_safe = [&](NodeId id) {
     const Aliasing aliasing = AliasingOf(model_[id]);

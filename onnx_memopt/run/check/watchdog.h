@@ -3,7 +3,6 @@
 #include <string_view>
 
 #include "onnx_memopt/run/interpreter/interpreter.h"
-#include "onnx_memopt/run/interpreter/planned_memory.h"
 
 namespace onnx_memopt::runtime {
 
@@ -17,7 +16,7 @@ class Watchdog : public Observer {
   explicit Watchdog(Interpreter& interpreter);
 
   void Began() override;
-  void BeforeStep(Step& step) override;
+  void BeforeStep(const Step& step) override;
   void Reads(ValueId value, NodeId node) override;
   void Wrote(ValueId value, NodeId node, bool moved) override;
   void AfterStep(const Step& step) override;
@@ -40,7 +39,7 @@ class Watchdog : public Observer {
 
   bool IsTerm(ValueId value) const;
   ValueId SharerOf(const Step& step, ValueId output) const;
-  void ProbeFusedKernel(Step& step);
+  void ProbeFusedKernel(const Step& step);
   void UseScratch(const Step& step);
   std::string Culprit(const Write& victim) const;
 

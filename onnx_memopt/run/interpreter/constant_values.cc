@@ -16,8 +16,7 @@ std::optional<Array> KnownArray(const ValueShape& shape) {
       !std::ranges::all_of(*shape.elements, &Expr::IsNumber) ||
       (shape.type != ElementType::kInt64 && shape.type != ElementType::kInt32))
     return std::nullopt;
-  Array array{.type = shape.type};
-  for (const Expr& size : *shape.dims) array.shape.push_back(size.Number());
+  Array array{shape.type, ExactShape(shape).value()};
   for (const Expr& element : *shape.elements) {
     const int64_t number = element.Number();
     array.bytes.append(reinterpret_cast<const char*>(&number), BitsOf(shape.type) / 8);
@@ -45,7 +44,7 @@ Array ConstantValues::Of(ValueId constant) {
     } else if (!producer) {
       Fail("{} is no constant", Quoted(model_[constant].name));
     } else {
-      const KernelCall call = kernels_.CallOf({producer});
+      const KernelCall call = CallOf(model_, {producer});
       for (const ValueId input : call.inputs) {
         if (!made_.contains(input)) open.push_back(input);
       }
@@ -59,12 +58,9 @@ Array ConstantValues::Of(ValueId constant) {
 }
 
 void ConstantValues::Compute(NodeId node, const KernelCall& call) try {
-  std::vector<ValueRef> inputs;
-  std::vector<InputType> types;
-  types.reserve(call.inputs.size());
-  for (const ValueId input : call.inputs) {
-    types.push_back(TypeOf(shapes_[input], inputs.emplace_back(made_[input])));
-  }
+  const auto inputs = Collect(call.inputs, [&](ValueId input) { return made_[input]; });
+  const auto types =
+      Collect(call.inputs, [&](ValueId input) { return TypeOf(shapes_[input], made_[input]); });
   const std::vector<ValueRef> outputs = kernels_.For(call, types, shapes_)->Run(inputs);
   for (size_t i = 0; i < outputs.size(); ++i) made_[call.outputs[i]] = outputs[i];
 } catch (const Error& error) {

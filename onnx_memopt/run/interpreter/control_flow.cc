@@ -6,7 +6,6 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/interrupt.h"
 #include "onnx_memopt/base/text.h"
-#include "onnx_memopt/run/interpreter/slots.h"
 
 namespace onnx_memopt::runtime {
 namespace {

@@ -5,14 +5,11 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/io/load.h"
-#include "onnx_memopt/run/interpreter/feeding.h"
-#include "onnx_memopt/run/interpreter/loaded_model.h"
-#include "onnx_memopt/run/interpreter/plain_session.h"
+#include "onnx_memopt/run/interpreter/interpreter.h"
+#include "onnx_memopt/verify/verify.h"
 
 namespace onnx_memopt {
 namespace {
-
-using runtime::Interpreter;
 
 TensorView ViewOf(const runtime::ValueRef& value, std::string_view name) {
   if (value.kind() != ValueKind::kTensor || BitsOf(value.type()) == 0) {
@@ -23,8 +20,18 @@ TensorView ViewOf(const runtime::ValueRef& value, std::string_view name) {
 
 }  // namespace
 
-struct Executor::Parts : runtime::LoadedModel {
-  using LoadedModel::LoadedModel;
+struct Executor::Parts {
+  Parts(Model loaded, const ExecutorOptions& options)
+      : model(std::move(loaded)), kernels(model, options.threads) {
+    auto program =
+        std::make_shared<runtime::Program>(model, ReadVerifiedPlan(model), options.layout);
+    kernels.ConsumeWeights(model, program->plan);
+    interpreter.emplace(std::move(program), kernels);
+  }
+
+  Model model;
+  runtime::Kernels kernels;
+  std::optional<runtime::Interpreter> interpreter;
 
   std::map<ValueId, runtime::ValueRef> outputs;  // Some are copies, which the caller's views need.
 };
@@ -36,35 +43,28 @@ Executor& Executor::operator=(Executor&&) noexcept = default;
 Executor::~Executor() = default;
 
 std::vector<std::string> Executor::InputNames() const {
-  const Model& model = parts_->interpreter().model();
-  std::vector<std::string> names;
-  for (const ValueId input : model[kMainScope].inputs) {
-    if (model[input].origin == Origin::kInput) names.emplace_back(model[input].name);
-  }
-  return names;
+  return parts_->model.NamesOf(parts_->model.RequiredInputs());
 }
 
 std::vector<std::string> Executor::OutputNames() const {
-  return runtime::OutputNames(parts_->interpreter().model());
+  return parts_->model.NamesOf(parts_->model[kMainScope].outputs);
 }
 
-int64_t Executor::PlannedBytes() const { return parts_->interpreter().memory().total(); }
+int64_t Executor::PlannedBytes() const { return parts_->interpreter->memory().total(); }
 
 TensorView Executor::Input(std::string_view name) {
-  Interpreter& interpreter = parts_->interpreter();
-  const ValueId input = runtime::InputNamed(interpreter.model(), name);
-  const ValueShape& planned = interpreter.shapes()[input];
-  const auto shape = runtime::ExactShape(planned);
+  const ValueId input = InputNamed(parts_->model, name);
+  const ValueShape& planned = parts_->interpreter->program().shapes[input];
+  const auto shape = ExactShape(planned);
   if (!shape || BitsOf(planned.type) == 0) {
     Fail("{} is not a tensor of numbers with one planned shape; use SetInput", Quoted(name));
   }
-  return ViewOf(interpreter.PrepareInput(input, planned.type, *shape), name);
+  return ViewOf(parts_->interpreter->PrepareInput(input, planned.type, *shape), name);
 }
 
 void Executor::SetInput(std::string_view name, int32_t element_type, std::span<const int64_t> shape,
                         std::span<const std::byte> bytes) {
-  Interpreter& interpreter = parts_->interpreter();
-  const ValueId input = runtime::InputNamed(interpreter.model(), name);
+  const ValueId input = InputNamed(parts_->model, name);
   const auto type = static_cast<ElementType>(element_type);
   if (BitsOf(type) == 0 || std::ranges::any_of(shape, [](int64_t dim) { return dim < 0; }) ||
       BytesOf(type, runtime::ElementCount(shape)) != std::ssize(bytes)) {
@@ -72,25 +72,25 @@ void Executor::SetInput(std::string_view name, int32_t element_type, std::span<c
          runtime::Describe(type, shape));
   }
   // Through a copy, since the bytes may be an output's that the input overlaps.
-  interpreter.SetInput(input, {type,
-                               {shape.begin(), shape.end()},
-                               {reinterpret_cast<const char*>(bytes.data()), bytes.size()}});
+  parts_->interpreter->SetInput(input,
+                                {type,
+                                 {shape.begin(), shape.end()},
+                                 {reinterpret_cast<const char*>(bytes.data()), bytes.size()}});
 }
 
-void Executor::Run() { parts_->interpreter().Run(false); }
+void Executor::Run() { parts_->interpreter->Run(false); }
 
 void Executor::Train() {
-  if (!parts_->interpreter().model().has_training_step()) {
+  if (!parts_->model.has_training_step()) {
     Fail("the model has no training_info; a training step that is its main graph needs only Run");
   }
-  parts_->interpreter().Run(true);
+  parts_->interpreter->Run(true);
 }
 
 TensorView Executor::Output(std::string_view name) {
-  Interpreter& interpreter = parts_->interpreter();
-  const ValueId value = interpreter.model().Find(kMainScope, name);
+  const ValueId value = parts_->model.Find(kMainScope, name);
   if (!value) Fail("the model has no output {}{}", Quoted(name), Suggestion(name, OutputNames()));
-  return ViewOf(parts_->outputs[value] = interpreter.Result(value), name);
+  return ViewOf(parts_->outputs[value] = parts_->interpreter->Result(value), name);
 }
 
 }  // namespace onnx_memopt

@@ -11,7 +11,7 @@ constexpr size_t kLengthAxis = 2;
 // Calls `copy(offset in the compact tensor, offset in the cache, bytes)` for each head.
 template <typename Copy>
 void ForEachHead(const Slot& cache, Copy copy) {
-  const int64_t heads = ElementCount(std::span(cache.shape).first(kLengthAxis));
+  const int64_t heads = ElementCount(std::span(cache.value.shape()).first(kLengthAxis));
   if (heads == 0) return;
   const int64_t bytes = std::ssize(cache.value.bytes()) / heads;
   const int64_t stride = std::ssize(cache.with_gaps.bytes()) / heads;
@@ -23,9 +23,9 @@ void ForEachHead(const Slot& cache, Copy copy) {
 void SpreadAndAppend(const Node& concat, Slots& slots) {
   const Slot& output = slots[concat.outputs[0]];
   if (output.used.empty()) return;
+  const std::span<const int64_t> shape = output.value.shape();
   const int64_t axis = concat.Int("axis", 1);
-  const int64_t blocks =
-      ElementCount(std::span(output.shape).first(axis < 0 ? axis + output.shape.size() : axis));
+  const int64_t blocks = ElementCount(shape.first(axis < 0 ? axis + shape.size() : axis));
   std::vector<std::span<const std::byte>> parts;
   for (const ValueId input : concat.inputs) parts.emplace_back(slots.Get(input).bytes());
   // From the end, so that no old block is overwritten before it has moved.
@@ -40,7 +40,7 @@ void SpreadAndAppend(const Node& concat, Slots& slots) {
 }
 
 std::vector<int64_t> ShapeAtCapacity(const Slot& cache) {
-  std::vector<int64_t> shape = cache.shape;
+  std::vector<int64_t> shape = cache.value.shape();
   shape.at(kLengthAxis) = 1;
   const int64_t row_bytes = BytesOf(cache.value.type(), ElementCount(shape));
   shape[kLengthAxis] = std::ssize(cache.room) / std::max<int64_t>(row_bytes, 1);
@@ -54,7 +54,7 @@ void WriteWithGaps(std::span<const std::byte> compact, const Slot& cache) {
 }
 
 ValueRef WithoutGaps(const Slot& cache) {
-  ValueRef compact = ValueRef::Allocate(cache.value.type(), cache.shape);
+  ValueRef compact = ValueRef::Allocate(cache.value.type(), cache.value.shape());
   const Bytes into = compact.bytes();
   ForEachHead(cache, [&](int64_t to, int64_t from, int64_t bytes) {
     std::copy_n(cache.room.begin() + from, bytes, into.begin() + to);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
@@ -18,76 +17,35 @@ void Move(std::span<const std::byte> from, Bytes to) {
 
 }  // namespace
 
-Interpreter::Interpreter(const Model& model, const Plan& plan, const Shapes& shapes,
-                         Kernels& kernels, MemoryLayout layout)
-    : model_(model),
-      plan_(plan),
-      shapes_(shapes),
+Interpreter::Interpreter(std::shared_ptr<const Program> program, Kernels& kernels)
+    : program_(std::move(program)),
+      model_(program_->model),
       kernels_(kernels),
-      layout_(layout),
-      schedule_(LowerPlan(model, shapes, plan)),
-      memory_(plan, layout),
-      slots_(model, shapes, schedule_.index, memory_),
-      programs_(MakePrograms(model, shapes, schedule_, memory_, layout, slots_, kernels)),
-      is_set_(model.values().size()),
-      is_result_(model.values().size()) {
-  for (const PlannedState& pair : plan.state) {
-    const ValueId current = model.Find(kMainScope, pair.input);
-    const ValueId next = model.Find(kMainScope, pair.output);
-    if (schedule_.index[current] == nullptr || schedule_.index[next] == nullptr) {
-      Fail<CheckFailed>("the state {} is not planned", Quoted(pair.input));
-    }
-    next_of_[current] = next;
-  }
-  for (const StatePair& update : model.training_updates()) {
-    SetInput(update.current, ArrayOfWeight(model, update.current));
-  }
-  PrepareSteps();
+      memory_(program_->plan, program_->layout),
+      slots_(*program_, memory_),
+      sessions_(model_.nodes().size()),
+      is_set_(model_.values().size()),
+      is_result_(model_.values().size()) {
+  for (const StatePair& update : model_.training_updates())
+    SetInput(update.current, ArrayOfWeight(model_, update.current));
   Fold(kMainScope);
-  MakeKernels();
+  const auto is_known = [&](ValueId input) { return TypeAhead(input).has_value(); };
+  for (const ScopeId scope : program_->scopes.ids()) {
+    for (const Step& step : program_->scopes[scope].steps) {
+      if (program_->shapes.may_run[scope] && step.kind == Step::Kind::kKernel &&
+          std::ranges::all_of(step.call.inputs, is_known))
+        SessionOf(step);
+    }
+  }
 }
 
-// All that depends on the binding.
-void Interpreter::PrepareSteps() {
-  std::set<NodeId> growing;
-  for (const PlannedState& pair : plan_.state) {
-    if (!pair.grows) continue;
-    const ValueId current = model_.Find(kMainScope, pair.input);
-    const ValueId next = next_of_.at(current);
-    if (!slots_[current].exact || !slots_[next].exact || !model_[next].producer)
-      Fail<CheckFailed>("the state {} grows, but its shape is not known", Quoted(pair.input));
-    growing.insert(model_[next].producer);
-    if (model_[model_[next].producer].Is("Concat")) continue;
-    if (slots_[current].misaligned)
-      Fail("the state {} is aligned less than attention needs; plan with {} 16", Quoted(pair.input),
-           Option("--alignment"));
-    for (const ValueId cache : {current, next})
-      slots_.LeaveGaps(cache, ShapeAtCapacity(slots_[cache]));
-  }
-  for (Program& program : programs_) {
-    for (Step& step : program.steps) {
-      step.remembered.clear();
-      step.grows = growing.contains(step.node);
-      if (step.grows && model_[step.node].Is("Concat")) {
-        step.kind = Step::Kind::kSpread;
-        step.copies.clear();
-      } else if (step.may_copy && plan_.ranges) {
-        ChooseCopies(step, model_, shapes_, schedule_, layout_);
-      }
-      if (const PlannedScratch* scratch = schedule_.index.scratch[step.node])
-        step.scratch = memory_.Of(*scratch);
-      const Slot& output = slots_[step.call.outputs[0]];
-      step.overlaps = plan_.overlap && step.kind == Step::Kind::kKernel &&
-                      std::ranges::any_of(step.reads, [&](ValueId input) {
-                        return Overlap(slots_[input].room, output.room) &&
-                               slots_[input].room.data() != output.room.data();
-                      });
-    }
-  }
+Bytes Interpreter::ScratchOf(const Step& step) const {
+  const PlannedScratch* scratch = program_->schedule.index.scratch[step.node];
+  return scratch != nullptr ? memory_.Of(*scratch) : Bytes();
 }
 
 std::optional<std::vector<int64_t>> Interpreter::ShapeOfState(ValueId input) const {
-  const ValueId next = next_of_.at(input);
+  const ValueId next = program_->next_of.at(input);
   if (!is_result_[next] && !is_set_[input]) return std::nullopt;
   return slots_[is_result_[next] ? next : input].value.shape();
 }
@@ -99,101 +57,82 @@ void Interpreter::ForgetResults() {
   }
 }
 
-void Interpreter::Refresh() {
+void Interpreter::MoveTo(std::shared_ptr<const Program> program) {
   std::optional<PlannedMemoryBlocks> larger;
-  if (layout_ == MemoryLayout::kStorages || plan_.arena_bytes > memory_.total())
-    larger.emplace(plan_, layout_);
-  struct Held {
-    ValueId input;
-    std::vector<int64_t> shape;
-    std::vector<std::byte> moved;  // Its bytes, if it cannot stay where it is.
-  };
-  std::vector<Held> held;
-  for (const auto& [current, next] : next_of_) {
-    std::optional<std::vector<int64_t>> shape = ShapeOfState(current);
-    if (!shape) continue;
-    const Slot& slot = slots_[is_result_[next] ? next : current];
-    const bool stays = !larger && memory_.Of(*slots_[current].planned).data() == slot.room.data();
-    held.push_back({current, std::move(*shape)});
-    if (!stays) held.back().moved.assign(slot.used.begin(), slot.used.end());
+  if (program->layout == MemoryLayout::kStorages || program->plan.arena_bytes > memory_.total())
+    larger.emplace(program->plan, program->layout);
+  Slots slots(*program, larger ? *larger : memory_);
+  slots.TakeUnplanned(slots_);
+  for (const ValueId input : model_[kMainScope].inputs) {
+    if (slots_[input].planned != nullptr && !IsState(input)) is_set_[input] = false;
+  }
+  // All are copied out first, since one's new place may be another's old one.
+  std::map<ValueId, std::vector<std::byte>> moved;
+  for (const auto [current, next] : program_->next_of) {
+    const Slot& old = slots_[is_result_[next] ? next : current];
+    is_set_[current] =
+        slots[current].exact && ShapeOfState(current) == slots[current].value.shape();
+    const bool stays = slots[current].room.data() == old.room.data();
+    if (is_set_[current] && !stays) moved[current].assign(old.used.begin(), old.used.end());
     if (observer_ != nullptr)
       stays ? observer_->Wrote(current, NodeId(), false) : observer_->Released(current);
   }
   ForgetResults();
-  for (const auto& [current, next] : next_of_) is_set_[current] = false;
-  for (const ValueId input : model_[kMainScope].inputs) {
-    if (slots_[input].planned != nullptr) is_set_[input] = false;
-  }
+  remembered_.clear();
+  slots_ = std::move(slots);
+  program_ = std::move(program);
   if (larger) memory_ = std::move(*larger);
-  slots_.Refresh(memory_);
-  PrepareSteps();
-  for (const auto& [input, shape, moved] : held) {
-    is_set_[input] = slots_[input].exact && slots_[input].shape == shape;
-    if (!is_set_[input] || moved.empty()) continue;
-    Move(moved, slots_[input].used);
+  for (const auto& [input, bytes] : moved) {
+    Move(bytes, slots_[input].used);
     if (observer_ != nullptr) observer_->Wrote(input, NodeId(), true);
   }
 }
 
-void Interpreter::MakeKernels() {
-  const auto is_known = [&](ValueId input) { return TypeAhead(input).has_value(); };
-  for (const ScopeId scope : programs_.ids()) {
-    for (Step& step : programs_[scope].steps) {
-      if (shapes_.may_run[scope] && step.kind == Step::Kind::kKernel &&
-          std::ranges::all_of(step.call.inputs, is_known)) {
-        SessionOf(step);
-      }
-    }
-  }
-}
-
 std::optional<InputType> Interpreter::TypeAhead(ValueId value) const {
-  const ValueShape& shape = shapes_[value];
+  const ValueShape& shape = program_->shapes[value];
   if (shape.type == ElementType::kUndefined) return std::nullopt;
   return InputType{shape.type, shape.dims ? static_cast<int>(shape.dims->size()) : -1};
 }
 
-const Session& Interpreter::SessionOf(Step& step) {
-  if (step.session) return *step.session;
-  std::vector<InputType> types;
-  for (const ValueId input : step.call.inputs) {
+const Session& Interpreter::SessionOf(const Step& step) {
+  std::shared_ptr<const Session>& session = sessions_[step.node];
+  if (session) return *session;
+  const std::vector<InputType> types = Collect(step.call.inputs, [&](ValueId input) {
     const std::optional<InputType> type = TypeAhead(input);
-    types.push_back(type ? *type : TypeOf(shapes_[input], slots_.Get(input)));
-  }
+    return type ? *type : TypeOf(program_->shapes[input], slots_.Get(input));
+  });
   try {
-    return *(step.session = kernels_.For(step.call, types, shapes_));
+    return *(session = kernels_.For(step.call, types, program_->shapes));
   } catch (const Error& error) {
-    Fail("{}: {} cannot run: {}", Printable(model_.path().string()), model_.Describe(step.node),
-         error);
+    Fail("{}: {} cannot run: {}", model_.name(), model_.Describe(step.node), error);
   }
 }
 
 void Interpreter::RequireFit(ValueId input, ElementType type,
                              std::span<const int64_t> shape) const {
   const std::string name(model_[input].name);
-  if (std::ranges::count(plan_.assumed_defaults, name) > 0) {
+  if (std::ranges::count(program_->plan.assumed_defaults, name) > 0) {
     Fail("the plan holds only for the default value of {}, which decides a size", Quoted(name));
   }
-  const ValueShape& planned = shapes_[input];
+  const ValueShape& planned = program_->shapes[input];
   if (planned.type == ElementType::kUndefined || !planned.dims) return;
   const auto fits = [](int64_t size, const Expr& dim) {
     return dim.Range().low <= size && size <= dim.Range().high;
   };
   if (type == planned.type && std::ranges::equal(shape, *planned.dims, fits)) return;
   const bool is_larger = planned.bytes && BytesOf(type, ElementCount(shape)) > *planned.bytes;
-  Fail("the input {} is {}, {} {}{}{}", Quoted(name), Describe(type, shape),
-       type == planned.type && is_larger ? "larger than the plan allows:" : "but the plan is for",
-       NameOf(planned.type), ToString(*planned.dims),
-       type == planned.type && !plan_.dims.empty() ? "; plan again with that --shape" : "");
+  Fail(
+      "the input {} is {}, {} {}{}{}", Quoted(name), Describe(type, shape),
+      type == planned.type && is_larger ? "larger than the plan allows:" : "but the plan is for",
+      NameOf(planned.type), ToString(*planned.dims),
+      type == planned.type && !program_->plan.dims.empty() ? "; plan again with that --shape" : "");
 }
 
 void Interpreter::MarkAsSet(ValueId input) {
   is_set_[input] = true;
   if (!model_[input].overridable || model_[input].updated) return;
-  for (Program& program : programs_) {
-    program.folded = false;
-    for (Step& step : program.steps) step.remembered.clear();
-  }
+  folded_.clear();
+  remembered_.clear();
 }
 
 const ValueRef& Interpreter::PrepareInput(ValueId input, ElementType type,
@@ -234,10 +173,11 @@ void Interpreter::RequireInputs(bool with_training_step) {
     const Value& value = model_[input];
     if (value.origin != Origin::kInput || is_set_[input] || (value.training && !with_training_step))
       continue;
-    if (IsState(input) && is_result_[next_of_[input]]) {
+    if (IsState(input) && is_result_[program_->next_of.at(input)]) {
       Fail("the state {} has changed from {} to {}, and the next step needs a plan for that shape",
-           Quoted(value.name), ToString(*shapes_[input].dims),
-           Describe(shapes_[input].type, slots_[next_of_[input]].value.shape()));
+           Quoted(value.name), ToString(*program_->shapes[input].dims),
+           Describe(program_->shapes[input].type,
+                    slots_[program_->next_of.at(input)].value.shape()));
     }
     Fail(
         "the input {} is not set{}", Quoted(value.name),
@@ -248,7 +188,7 @@ void Interpreter::RequireInputs(bool with_training_step) {
 void Interpreter::Run(bool with_training_step) {
   RequireInputs(with_training_step);
   const Scope& main = model_[kMainScope];
-  for (const auto& [current, next] : next_of_) {
+  for (const auto& [current, next] : program_->next_of) {
     if (observer_ != nullptr) observer_->Wrote(current, NodeId(), false);
   }
   ForgetResults();
@@ -257,7 +197,7 @@ void Interpreter::Run(bool with_training_step) {
   };
   for (const ValueId input : main.inputs) {
     const bool survives =
-        slots_[input].planned == nullptr || (plan_.keep_inputs && !IsState(input));
+        slots_[input].planned == nullptr || (program_->plan.keep_inputs && !IsState(input));
     if (!survives) is_set_[input] = false;
   }
   if (observer_ != nullptr) observer_->Began();
@@ -269,11 +209,11 @@ void Interpreter::Run(bool with_training_step) {
     if (observer_ != nullptr) observer_->Reads(value, NodeId());
   };
   std::ranges::for_each(main.outputs, add_result);
-  for (const std::string& name : plan_.kept) add_result(model_.Find(kMainScope, name));
+  for (const std::string& name : program_->plan.kept) add_result(model_.Find(kMainScope, name));
   for (const ValueId input : main.inputs) {
     if (is_set_[input]) add_result(input);
   }
-  for (const auto& [current, next] : next_of_) {
+  for (const auto& [current, next] : program_->next_of) {
     add_result(next);
     // The next value lies on the current one's bytes, so the following run needs no copy.
     is_set_[current] =
@@ -290,25 +230,24 @@ ValueRef Interpreter::Result(ValueId value) {
 }
 
 void Interpreter::Fold(ScopeId scope) {
-  Program& program = programs_[scope];
-  if (program.folded) return;
-  for (Step& fold : program.folds) {
+  if (folded_.contains(scope)) return;
+  for (const Step& fold : program_->scopes[scope].folds) {
     RunKernel(fold);
     for (const ValueId value : fold.dying) slots_.Drop(value);
   }
-  program.folded = true;
+  folded_.insert(scope);
 }
 
 void Interpreter::RunScope(ScopeId scope, size_t end_node) {
   Fold(scope);
-  for (const ValueId input : programs_[scope].unused_inputs) Release(input);
-  for (Step& step : programs_[scope].steps) {
+  for (const ValueId input : program_->scopes[scope].unused_inputs) Release(input);
+  for (const Step& step : program_->scopes[scope].steps) {
     if (static_cast<size_t>(model_[step.node].index) >= end_node) break;
     RunStep(step);
   }
 }
 
-void Interpreter::RunStep(Step& step) {
+void Interpreter::RunStep(const Step& step) {
   if (observer_ != nullptr) observer_->BeforeStep(step);
   if (step.kind == Step::Kind::kKernel) RunKernel(step);
   if (step.kind == Step::Kind::kControl) RunControlFlow(model_, step.node, *this);
@@ -327,12 +266,12 @@ void Interpreter::RunStep(Step& step) {
   for (const ValueId value : step.dying) Release(value);
 }
 
-void Interpreter::RunKernel(Step& step) {
+void Interpreter::RunKernel(const Step& step) {
   const std::vector<ValueId>& outputs = step.call.outputs;
-  for (size_t i = 0; i < step.remembered.size(); ++i) {
-    Move(std::as_bytes(std::span(step.remembered[i])), slots_[outputs[i]].used);
+  if (step.repeats && remembered_.contains(outputs[0])) {
+    for (const ValueId output : outputs) Move(remembered_[output], slots_[output].used);
+    return;
   }
-  if (!step.remembered.empty()) return;
   Call(step, true);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Slot& slot = slots_[outputs[i]];
@@ -340,13 +279,11 @@ void Interpreter::RunKernel(Step& step) {
       const bool is_term = slot.exact && slot.planned->reuse == Reuse::kAddto;
       is_term ? AddInto(outputs[i], made) : slots_.Put(outputs[i], made);
     }
-    if (step.repeats) {
-      step.remembered.emplace_back(reinterpret_cast<char*>(slot.used.data()), slot.used.size());
-    }
+    if (step.repeats) remembered_[outputs[i]].assign(slot.used.begin(), slot.used.end());
   }
 }
 
-void Interpreter::Call(Step& step, bool in_place) {
+void Interpreter::Call(const Step& step, bool in_place) {
   const Session& session = SessionOf(step);
   std::vector<ValueRef> aligned_copies;
   arguments_.clear();
@@ -356,9 +293,15 @@ void Interpreter::Call(Step& step, bool in_place) {
     arguments_.push_back(slots_[input].misaligned ? aligned_copies.emplace_back(value.Clone()).get()
                                                   : value.get());
   }
+  // Only the target's own kernel can bear an output that partly overlaps its input.
+  const Bytes first = slots_[step.call.outputs[0]].room;
+  const bool overlaps =
+      program_->plan.overlap && std::ranges::any_of(step.reads, [&](ValueId input) {
+        return Overlap(slots_[input].room, first) && slots_[input].room.data() != first.data();
+      });
   const auto address_for = [&](ValueId output) {
     const Slot& slot = slots_[output];
-    const bool is_bound = in_place && !step.overlaps && slot.exact && !slot.misaligned &&
+    const bool is_bound = in_place && !overlaps && slot.exact && !slot.misaligned &&
                           slot.planned->reuse != Reuse::kAddto;
     return is_bound ? (slot.with_gaps ? slot.with_gaps : slot.value).get() : nullptr;
   };
@@ -367,7 +310,7 @@ void Interpreter::Call(Step& step, bool in_place) {
   try {
     session.Run(arguments_, destinations_);
   } catch (const Error& error) {
-    Fail("{}: {} failed: {}", Printable(model_.path().string()), model_.Describe(step.node), error);
+    Fail("{}: {} failed: {}", model_.name(), model_.Describe(step.node), error);
   }
   temporaries_.assign(destinations_.size(), {});
   for (size_t i = 0; i < destinations_.size(); ++i) {
@@ -375,7 +318,7 @@ void Interpreter::Call(Step& step, bool in_place) {
   }
 }
 
-std::vector<ValueRef> Interpreter::Rehearse(Step& step) {
+std::vector<ValueRef> Interpreter::Rehearse(const Step& step) {
   Call(step, false);
   return std::exchange(temporaries_, {});
 }
@@ -416,7 +359,7 @@ std::optional<Bytes> Interpreter::RoomOf(ValueId value) const {
 }
 
 void Interpreter::ReleaseResult(ValueId value) {
-  const PlanIndex& index = schedule_.index;
+  const PlanIndex& index = program_->schedule.index;
   if (index[value] != nullptr || index.unplanned[value] != nullptr) Release(value);
 }
 

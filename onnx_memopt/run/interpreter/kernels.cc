@@ -16,7 +16,7 @@
 #include "onnx_memopt/model/tensor/array_file.h"
 #include "onnx_memopt/ort/interface/ort_library.h"
 #include "onnx_memopt/ort/interface/session_model.h"
-#include "onnx_memopt/run/interpreter/program.h"
+#include "onnx_memopt/verify/kernel_facts.h"
 
 namespace onnx_memopt::runtime {
 namespace {
@@ -62,25 +62,34 @@ InputType TypeOf(const ValueShape& shape, const ValueRef& value) {
   return type;
 }
 
-KernelCall Kernels::CallOf(std::vector<NodeId> nodes) const {
+KernelCall CallOf(const Model& model, std::vector<NodeId> nodes) {
   KernelCall call{std::move(nodes)};
   std::set<ValueId> seen = {ValueId()};
   for (const NodeId id : call.nodes) {
-    const Node& node = model_[id];
+    const Node& node = model[id];
     for (const auto used : {node.inputs, std::span(node.captures)}) {
       for (const ValueId value : used) {
         if (seen.insert(value).second &&
-            (!IsFixedWeight(model_, value) || IsFedWeight(model_, call, value))) {
+            (!IsFixedWeight(model, value) || IsFedWeight(model, call, value))) {
           call.inputs.push_back(value);
         }
       }
     }
     seen.insert(node.outputs.begin(), node.outputs.end());
   }
-  for (const ValueId output : model_[call.nodes.back()].outputs) {
+  for (const ValueId output : model[call.nodes.back()].outputs) {
     if (output) call.outputs.push_back(output);
   }
   return call;
+}
+
+bool IsStateful(const Model& model, const Shapes& shapes, std::span<const NodeId> nodes) {
+  const auto has_state = [&](ScopeId body) { return IsStateful(model, shapes, model[body].nodes); };
+  return std::ranges::any_of(nodes, [&](NodeId id) {
+    const Node& node = model[id];
+    if (node.Is("Dropout")) return verify::IsRandom(node, shapes);
+    return SeedKindOf(node) != SeedKind::kNone || std::ranges::any_of(node.bodies, has_state);
+  });
 }
 
 // The model of one call.
@@ -173,16 +182,20 @@ Kernels::Kernels(const Model& model, int threads) : model_(model), threads_(thre
   ExpectThreads(threads);
 }
 
-void Kernels::ConsumeWeights(Model& model) {
-  uses_.assign(model.values().size(), 0);
-  for (const Node& node : model.nodes()) {
-    for (const ValueId input : node.inputs) {
-      if (input) ++uses_[input];
-    }
+void Kernels::ConsumeWeights(Model& model, const Plan& plan) {
+  // A node may belong to two fused groups, and a kept weight is read after the run.
+  if (!plan.fused.empty() || !plan.kept.empty()) return;
+  const Uses uses(model);
+  std::set<const onnx::TensorProto*> read_once;
+  for (const ValueId value : model.values().ids()) {
+    // A Concat that is a kernel at one binding may copy from the weight at the next.
+    const NodeId reader = uses.OnlyReader(value);
+    if (reader && !model[reader].Is("Concat") && IsWeight(model, value))
+      read_once.insert(StoredTensor(model, value));
   }
-  for (const Scope& scope : model.scopes()) {
-    for (const ValueId output : scope.outputs) uses_[output] += 2;
-  }
+  ForEachTensor(model.mutable_proto(), [&](onnx::TensorProto& tensor) {
+    if (read_once.contains(&tensor)) consumable_[&tensor] = &tensor;
+  });
 }
 
 std::shared_ptr<const Session> Kernels::For(const KernelCall& call,
@@ -221,13 +234,11 @@ std::shared_ptr<const Session> Kernels::Make(const KernelCall& call,
       Fail("ONNX Runtime expects another shape for {}", Quoted(model_[call.outputs[i]].name));
     }
   }
-  const auto is_stateful = [&](NodeId node) { return IsStateful(model_, shapes, model_[node]); };
-  if (std::ranges::any_of(call.nodes, is_stateful)) return session;
+  if (IsStateful(model_, shapes, call.nodes)) return session;
 
   for (const auto& [value, name] : builder.lent()) {
-    if (uses_.empty() || uses_[value] != 1) continue;
-    auto* const stored = const_cast<onnx::TensorProto*>(StoredTensor(model_, value));
-    std::string().swap(*stored->mutable_raw_data());
+    const auto found = consumable_.find(StoredTensor(model_, value));
+    if (found != consumable_.end()) std::string().swap(*found->second->mutable_raw_data());
   }
   return sessions_[std::move(serialized)] = std::move(session);
 }

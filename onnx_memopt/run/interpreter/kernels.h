@@ -10,6 +10,7 @@
 #include "onnx_memopt/model/shapes/shapes.h"
 #include "onnx_memopt/ort/interface/one_node.h"
 #include "onnx_memopt/ort/interface/seeds.h"
+#include "onnx_memopt/plan/format/plan.h"
 
 namespace onnx_memopt::runtime {
 
@@ -23,18 +24,22 @@ struct KernelCall {
   std::vector<ValueId> outputs;
 };
 
+KernelCall CallOf(const Model& model, std::vector<NodeId> nodes);
+
+// Whether equal inputs may give other outputs on the next call.
+bool IsStateful(const Model& model, const Shapes& shapes, std::span<const NodeId> nodes);
+
 // Makes a small ONNX Runtime session for each call, and shares it among calls that differ only in
-// their tensors. It knows nothing of plans.
+// their tensors.
 class Kernels {
  public:
   // Throws Error if a file of weights is absent.
   Kernels(const Model& model, int threads);
 
-  // From now on, empties each large weight of the model once a session has taken it in. Only for
-  // plans in which no node belongs to two calls.
-  void ConsumeWeights(Model& model);
+  // From now on, empties each large weight of the model once a session has taken it in, unless the
+  // plan may need it again. The model is then no longer fit for other uses.
+  void ConsumeWeights(Model& model, const Plan& plan);
 
-  KernelCall CallOf(std::vector<NodeId> nodes) const;
   // Throws Error if ONNX Runtime has no such kernel.
   std::shared_ptr<const Session> For(const KernelCall& call, std::span<const InputType> types,
                                      const Shapes& shapes);
@@ -49,7 +54,7 @@ class Kernels {
   const Model& model_;
   int threads_;
   Seeds seeds_;
-  IdVector<ValueId, int32_t> uses_;  // Empty unless weights are consumed.
+  std::map<const onnx::TensorProto*, onnx::TensorProto*> consumable_;
   std::map<std::string, std::shared_ptr<const Session>> sessions_;
 };
 

@@ -1,58 +1,45 @@
 #include "onnx_memopt/run/interpreter/program.h"
 
 #include <algorithm>
-#include <map>
+#include <set>
 
+#include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/io/constants.h"
-#include "onnx_memopt/model/ops/operator.h"
-#include "onnx_memopt/ort/interface/seeds.h"
 #include "onnx_memopt/run/interpreter/control_flow.h"
-#include "onnx_memopt/verify/kernel_facts.h"
 
 namespace onnx_memopt::runtime {
 namespace {
 
-constexpr size_t kMaxRememberedBytes = 1024;
+constexpr int64_t kMaxRememberedBytes = 1024;
 constexpr int32_t kUnused = -1;
 constexpr int32_t kForever = INT32_MAX;
 
 class ProgramMaker {
  public:
-  ProgramMaker(const Model& model, const Shapes& shapes, const Schedule& schedule,
-               const PlannedMemoryBlocks& memory, MemoryLayout layout, const Slots& slots,
-               const Kernels& kernels)
-      : model_(model),
-        shapes_(shapes),
-        schedule_(schedule),
-        index_(schedule.index),
-        memory_(memory),
-        layout_(layout),
-        slots_(slots),
-        kernels_(kernels),
-        programs_(model.scopes().size()),
-        last_use_(model.values().size(), kUnused),
-        repeats_(model.values().size()) {
-    for (const ValueId value : model.values().ids())
-      repeats_[value] = IsWeight(model, value) && !model[value].updated;
-  }
+  explicit ProgramMaker(const Program& program) : program_(program) {}
 
-  IdVector<ScopeId, Program> Make() && {
+  IdVector<ScopeId, ScopeSteps> Make() && {
     for (const ValueId value : last_use_.ids()) {
+      repeats_[value] = IsWeight(model_, value) && !model_[value].updated;
       if (schedule_[value].kept) last_use_[value] = kForever;
     }
     for (const StatePair& update : model_.training_updates()) last_use_[update.current] = kForever;
     for (const ValueId input : model_[kMainScope].inputs) {
       if (index_[input] == nullptr) last_use_[input] = kForever;
     }
+    for (const PlannedState& pair : program_.plan.state) {
+      if (pair.grows) growing_.insert(model_[model_.Find(kMainScope, pair.output)].producer);
+    }
     AddScope(kMainScope);
-    return std::move(programs_);
+    return std::move(scopes_);
   }
 
  private:
   // By the step that is being made in the value's own scope.
   void Use(ValueId value) {
     if (!value) return;
-    const auto step = static_cast<int32_t>(programs_[model_[value].scope].steps.size());
+    const auto step = static_cast<int32_t>(scopes_[model_[value].scope].steps.size());
     last_use_[value] = std::max(last_use_[value], step);
   }
 
@@ -60,21 +47,21 @@ class ProgramMaker {
     const Scope& scope = model_[id];
     for (const NodeId node : scope.nodes) AddNode(node);
     for (const ValueId output : scope.outputs) Use(output);
-    Program& program = programs_[id];
+    ScopeSteps& made = scopes_[id];
     const auto add_death = [&](ValueId value) {
       if (schedule_[value].place == Place::kConstant || last_use_[value] == kForever) return;
-      (last_use_[value] == kUnused ? program.unused_inputs : program.steps[last_use_[value]].dying)
+      (last_use_[value] == kUnused ? made.unused_inputs : made.steps[last_use_[value]].dying)
           .push_back(value);
     };
     std::ranges::for_each(scope.inputs, add_death);
-    for (const Step& step : program.steps) std::ranges::for_each(step.call.outputs, add_death);
+    for (const Step& step : made.steps) std::ranges::for_each(step.call.outputs, add_death);
     DropSpentConstants(id);
   }
 
   // A constant from which only other constants are made need not stay.
   void DropSpentConstants(ScopeId scope) {
     std::map<ValueId, Step*> last_fold;
-    for (Step& fold : programs_[scope].folds) {
+    for (Step& fold : scopes_[scope].folds) {
       for (const auto* values : {&fold.call.inputs, &fold.call.outputs}) {
         for (const ValueId value : *values) last_fold[value] = &fold;
       }
@@ -93,11 +80,13 @@ class ProgramMaker {
     const ScheduledNode& scheduled = schedule_[id];
     const bool is_group = !scheduled.group.empty();
     if (node.Is("Constant") || (!is_group && scheduled.IsAbsorbed())) return;
-    Step step{.node = id, .call = kernels_.CallOf(is_group ? scheduled.group : std::vector{id})};
+    Step step{.node = id,
+              .call = CallOf(model_, is_group ? scheduled.group : std::vector{id}),
+              .grows = growing_.contains(id)};
     if (step.call.outputs.empty()) return;
     if (scheduled.action == Action::kFold) {
       for (const ValueId output : step.call.outputs) repeats_[output] = true;
-      return programs_[node.scope].folds.push_back(std::move(step));
+      return scopes_[node.scope].folds.push_back(std::move(step));
     }
     if (IsSteppedInto(model_, node, [&](ValueId value) { return shapes_[value].type; })) {
       step.kind = Step::Kind::kControl;
@@ -105,16 +94,17 @@ class ProgramMaker {
     } else if (!is_group && scheduled.action == Action::kSkip &&
                (node.Is("Add") || node.Is("Sum"))) {
       step.kind = Step::Kind::kSummed;
-    } else if (const Aliasing aliasing = AliasingOf(node);
-               !is_group && (aliasing.view != nullptr || aliasing.joins_inputs)) {
-      step.may_copy = true;
-      ChooseCopies(step, model_, shapes_, schedule_, layout_);
+    } else if (step.grows && node.Is("Concat")) {
+      step.kind = Step::Kind::kSpread;
+    } else if (auto copies =
+                   is_group ? std::nullopt : CopiesOf(node, shapes_, schedule_, program_.layout)) {
+      step.kind = Step::Kind::kCopies;
+      step.copies = std::move(*copies);
     }
     AddUses(step);
-    if (const PlannedScratch* scratch = index_.scratch[id]) step.scratch = memory_.Of(*scratch);
     step.repeats = Repeats(step);
     for (const ValueId output : step.call.outputs) repeats_[output] = step.repeats;
-    programs_[node.scope].steps.push_back(std::move(step));
+    scopes_[node.scope].steps.push_back(std::move(step));
   }
 
   void AddUses(Step& step) {
@@ -133,57 +123,58 @@ class ProgramMaker {
 
   bool Repeats(const Step& step) const {
     const auto is_small = [&](ValueId output) {
-      const Slot& slot = slots_[output];
-      return slot.exact && slot.used.size() <= kMaxRememberedBytes &&
-             slot.planned->reuse != Reuse::kAddto;
+      return program_.ShapeAhead(output) && shapes_[output].bytes <= kMaxRememberedBytes &&
+             index_[output]->reuse != Reuse::kAddto;
     };
-    const auto is_known = [&](ValueId input) { return repeats_[input] || slots_[input].exact; };
+    const auto is_known = [&](ValueId input) {
+      return repeats_[input] || program_.ShapeAhead(input);
+    };
     const Node& node = model_[step.node];
     return step.kind != Step::Kind::kSummed && node.bodies.empty() && node.domain.empty() &&
-           std::ranges::none_of(
-               step.call.nodes,
-               [&](NodeId member) { return IsStateful(model_, shapes_, model_[member]); }) &&
+           !IsStateful(model_, shapes_, step.call.nodes) &&
            std::ranges::all_of(step.call.outputs, is_small) &&
            std::ranges::all_of(step.call.inputs, is_known) &&
            std::ranges::all_of(step.reads, [&](ValueId input) { return repeats_[input]; });
   }
 
-  const Model& model_;
-  const Shapes& shapes_;
-  const Schedule& schedule_;
-  const PlanIndex& index_;
-  const PlannedMemoryBlocks& memory_;
-  MemoryLayout layout_;
-  const Slots& slots_;
-  const Kernels& kernels_;
-  IdVector<ScopeId, Program> programs_;
-  IdVector<ValueId, int32_t> last_use_;  // A step of its own scope.
-  IdVector<ValueId, char> repeats_;
+  const Program& program_;
+  const Model& model_ = program_.model;
+  const Shapes& shapes_ = program_.shapes;
+  const Schedule& schedule_ = program_.schedule;
+  const PlanIndex& index_ = schedule_.index;
+  IdVector<ScopeId, ScopeSteps> scopes_ = IdVector<ScopeId, ScopeSteps>(model_.scopes().size());
+  // A step of its own scope.
+  IdVector<ValueId, int32_t> last_use_ =
+      IdVector<ValueId, int32_t>(model_.values().size(), kUnused);
+  IdVector<ValueId, char> repeats_ = IdVector<ValueId, char>(model_.values().size());
+  std::set<NodeId> growing_;
 };
 
 }  // namespace
 
-IdVector<ScopeId, Program> MakePrograms(const Model& model, const Shapes& shapes,
-                                        const Schedule& schedule, const PlannedMemoryBlocks& memory,
-                                        MemoryLayout layout, const Slots& slots,
-                                        const Kernels& kernels) {
-  return ProgramMaker(model, shapes, schedule, memory, layout, slots, kernels).Make();
+Program::Program(const Model& model, ShapedPlan shaped, MemoryLayout layout)
+    : ShapedPlan(std::move(shaped)),
+      model(model),
+      layout(layout),
+      schedule(LowerPlan(model, shapes, plan)) {
+  for (const ValueId value : model.values().ids()) {
+    if (schedule.index[value] != nullptr && BitsOf(shapes[value].type) == 0)
+      Fail<CheckFailed>("{} is planned, but has no size", Quoted(model[value].name));
+  }
+  for (const PlannedState& pair : plan.state) {
+    const ValueId current = model.Find(kMainScope, pair.input);
+    const ValueId next = next_of[current] = model.Find(kMainScope, pair.output);
+    if (schedule.index[current] == nullptr || schedule.index[next] == nullptr)
+      Fail<CheckFailed>("the state {} is not planned", Quoted(pair.input));
+    if (pair.grows && (!ShapeAhead(current) || !ShapeAhead(next) || !model[next].producer))
+      Fail<CheckFailed>("the state {} grows, but its shape is not known", Quoted(pair.input));
+  }
+  scopes = ProgramMaker(*this).Make();
 }
 
-void ChooseCopies(Step& step, const Model& model, const Shapes& shapes, const Schedule& schedule,
-                  MemoryLayout layout) {
-  std::optional<std::vector<Copy>> copies = CopiesOf(model[step.node], shapes, schedule, layout);
-  step.kind = copies ? Step::Kind::kCopies : Step::Kind::kKernel;
-  step.copies = std::move(copies).value_or(std::vector<Copy>());
-}
-
-bool IsStateful(const Model& model, const Shapes& shapes, const Node& node) {
-  if (node.Is("Dropout")) return verify::IsRandom(node, shapes);
-  return SeedKindOf(node) != SeedKind::kNone || std::ranges::any_of(node.bodies, [&](ScopeId body) {
-           return std::ranges::any_of(model[body].nodes, [&](NodeId inner) {
-             return IsStateful(model, shapes, model[inner]);
-           });
-         });
+std::optional<std::vector<int64_t>> Program::ShapeAhead(ValueId value) const {
+  if (schedule.index[value] == nullptr || !shapes.may_run[model[value].scope]) return std::nullopt;
+  return ExactShape(shapes[value]);
 }
 
 }  // namespace onnx_memopt::runtime

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <memory>
-#include <string>
+#include <map>
 #include <vector>
 
-#include "onnx_memopt/model/io/model.h"
-#include "onnx_memopt/model/shapes/shapes.h"
 #include "onnx_memopt/plan/steps/copies.h"
+#include "onnx_memopt/plan/stored/embedded_plan.h"
 #include "onnx_memopt/run/interpreter/kernels.h"
-#include "onnx_memopt/run/interpreter/slots.h"
 
 namespace onnx_memopt::runtime {
 
@@ -28,37 +25,33 @@ struct Step {
   std::vector<Copy> copies;
   std::vector<ValueId> reads;  // Those of the call's inputs whose bytes it needs.
   std::vector<ValueId> dying;
-  Bytes scratch;
   // Its outputs are small, and follow from shapes and constants alone: one run serves for all.
   bool repeats = false;
-  bool may_copy = false;  // At some addresses it is of the kind kCopies.
-  bool grows = false;     // It adds rows to a state in place.
-  // Its output overlaps its input in a way that only the target's own kernel can bear.
-  bool overlaps = false;
-
-  std::shared_ptr<const Session> session;
-  std::vector<std::string> remembered;
+  bool grows = false;  // It adds rows to a state in place.
 };
 
-// One scope.
-struct Program {
+struct ScopeSteps {
   std::vector<Step> folds;  // They make constants from weights, once.
   std::vector<Step> steps;
   std::vector<ValueId> unused_inputs;
-  bool folded = false;
 };
 
-// Lifetimes are worked out afresh, from the nodes. A scope that is not stepped into stays empty.
-IdVector<ScopeId, Program> MakePrograms(const Model& model, const Shapes& shapes,
-                                        const Schedule& schedule, const PlannedMemoryBlocks& memory,
-                                        MemoryLayout layout, const Slots& slots,
-                                        const Kernels& kernels);
+// A plan as a list of steps. It holds no addresses and no tensors, and running it changes nothing
+// in it. Lifetimes are worked out afresh, from the nodes. The model must outlive it.
+struct Program : ShapedPlan {
+  // Throws CheckFailed if the plan names what the model does not have.
+  Program(const Model& model, ShapedPlan shaped, MemoryLayout layout);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
 
-// Makes a step with `may_copy` a kernel or copies, as its addresses now allow.
-void ChooseCopies(Step& step, const Model& model, const Shapes& shapes, const Schedule& schedule,
-                  MemoryLayout layout);
+  // The shape of a planned value, if it is known ahead.
+  std::optional<std::vector<int64_t>> ShapeAhead(ValueId value) const;
 
-// Whether equal inputs may give other outputs on the next call.
-bool IsStateful(const Model& model, const Shapes& shapes, const Node& node);
+  const Model& model;
+  MemoryLayout layout;
+  Schedule schedule;
+  std::map<ValueId, ValueId> next_of;    // For each state.
+  IdVector<ScopeId, ScopeSteps> scopes;  // One that is not stepped into stays empty.
+};
 
 }  // namespace onnx_memopt::runtime

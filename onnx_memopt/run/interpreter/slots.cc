@@ -7,6 +7,7 @@
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/io/constants.h"
 #include "onnx_memopt/model/tensor/array_file.h"
+#include "onnx_memopt/run/interpreter/growth.h"
 
 namespace onnx_memopt::runtime {
 namespace {
@@ -16,74 +17,66 @@ constexpr int kVectorBytes = 16;
 
 }  // namespace
 
-std::optional<std::vector<int64_t>> ExactShape(const ValueShape& shape) {
-  if (!shape.dims || !shape.IsExact()) return std::nullopt;
-  std::vector<int64_t> numbers;
-  for (const Expr& dim : *shape.dims) numbers.push_back(dim.Number());
-  return numbers;
-}
-
-Slots::Slots(const Model& model, const Shapes& shapes, const PlanIndex& index,
-             const PlannedMemoryBlocks& memory)
-    : model_(model), shapes_(shapes), slots_(model.values().size()) {
-  for (const ValueId id : slots_.ids()) {
-    slots_[id].planned = index[id];
-    if (index[id] != nullptr && BitsOf(shapes[id].type) == 0)
-      Fail<CheckFailed>("{} is planned, but has no size", Quoted(model[id].name));
-  }
-  Refresh(memory);
-}
-
-void Slots::Refresh(const PlannedMemoryBlocks& memory) {
+Slots::Slots(const Program& program, const PlannedMemoryBlocks& memory)
+    : program_(&program), slots_(program.model.values().size()) {
   for (const ValueId id : slots_.ids()) {
     Slot& slot = slots_[id];
+    slot.planned = program.schedule.index[id];
     if (slot.planned == nullptr) continue;
-    const ValueShape& wanted = shapes_[id];
-    const std::byte* const before = std::exchange(slot.room, memory.Of(*slot.planned)).data();
-    const auto is_same = [](int64_t size, const Expr& dim) { return dim == size; };
-    if (slot.exact && before == slot.room.data() &&
-        std::ranges::equal(slot.shape, *wanted.dims, is_same))
-      continue;
-    const int boundary =
-        IsFloatingPoint(wanted.type) ? kVectorBytes : std::max(BitsOf(wanted.type) / 8, 1);
+    slot.room = memory.Of(*slot.planned);
+    const ElementType type = program.shapes[id].type;
+    const int boundary = IsFloatingPoint(type) ? kVectorBytes : std::max(BitsOf(type) / 8, 1);
     slot.misaligned = reinterpret_cast<uintptr_t>(slot.room.data()) % boundary != 0;
-    slot.exact = false;
-    if (auto shape = ExactShape(wanted); shape && shapes_.may_run[model_[id].scope]) {
-      Shape(id, wanted.type, *shape);
-      slot.shape = std::move(*shape);
+    if (const auto shape = program.ShapeAhead(id)) {
+      Shape(id, type, *shape);
       slot.exact = true;
+    }
+  }
+  const Model& model = program.model;
+  for (const PlannedState& pair : program.plan.state) {
+    const ValueId next = model.Find(kMainScope, pair.output);
+    if (!pair.grows || model[model[next].producer].Is("Concat")) continue;
+    for (Slot* cache : {&slots_[model.Find(kMainScope, pair.input)], &slots_[next]}) {
+      if (cache->misaligned)
+        Fail("the state {} is aligned less than attention needs; plan with {} 16",
+             Quoted(pair.input), Option("--alignment"));
+      cache->with_gaps =
+          ValueRef::At(cache->room.data(), cache->value.type(), ShapeAtCapacity(*cache));
+      cache->used = cache->room;
     }
   }
 }
 
-void Slots::LeaveGaps(ValueId id, std::span<const int64_t> shape) {
-  Slot& slot = slots_[id];
-  slot.with_gaps = ValueRef::At(slot.room.data(), shapes_[id].type, shape);
-  slot.used = slot.room;
+void Slots::TakeUnplanned(Slots& other) {
+  for (const ValueId id : slots_.ids()) {
+    if (slots_[id].planned == nullptr && other[id].planned == nullptr)
+      slots_[id].value = std::move(other.slots_[id].value);
+  }
 }
 
 const ValueRef& Slots::Get(ValueId id) {
   ValueRef& value = slots_[id].value;
   if (value) return value;
-  if (!IsWeight(model_, id)) {
-    Fail<CheckFailed>("{} is needed, but no node has made it", Quoted(model_[id].name));
-  }
-  return value = ValueRef::Of(ArrayOfWeight(model_, id));
+  const Model& model = program_->model;
+  if (!IsWeight(model, id))
+    Fail<CheckFailed>("{} is needed, but no node has made it", Quoted(model[id].name));
+  return value = ValueRef::Of(ArrayOfWeight(model, id));
 }
 
 Bytes Slots::Shape(ValueId id, ElementType type, std::span<const int64_t> shape) {
   Slot& slot = slots_[id];
-  if (type != shapes_[id].type || (slot.exact && !std::ranges::equal(shape, slot.shape))) {
-    Fail<CheckFailed>("{} is {}, and the plan expects {}{}", Quoted(model_[id].name),
-                      Describe(type, shape), NameOf(shapes_[id].type),
-                      shapes_[id].dims ? ToString(*shapes_[id].dims) : "");
+  const std::string_view name = program_->model[id].name;
+  const ValueShape& wanted = program_->shapes[id];
+  if (type != wanted.type || (slot.exact && !std::ranges::equal(shape, slot.value.shape()))) {
+    Fail<CheckFailed>("{} is {}, and the plan expects {}{}", Quoted(name), Describe(type, shape),
+                      NameOf(wanted.type), wanted.dims ? ToString(*wanted.dims) : "");
   }
   if (slot.exact) return slot.used;
   const int64_t bytes = BytesOf(type, ElementCount(shape));
   if (bytes > std::ssize(slot.room)) {
-    Fail<CheckFailed>("{} is {} and needs {} bytes, but the plan gives it {}{}",
-                      Quoted(model_[id].name), Describe(type, shape), bytes, slot.room.size(),
-                      shapes_.assumptions.bounds.empty() ? "" : "; plan with a larger --bound");
+    Fail<CheckFailed>("{} is {} and needs {} bytes, but the plan gives it {}{}", Quoted(name),
+                      Describe(type, shape), bytes, slot.room.size(),
+                      program_->plan.bounds.empty() ? "" : "; plan with a larger --bound");
   }
   slot.value = ValueRef::At(slot.room.data(), type, shape);
   return slot.used = slot.room.first(bytes);

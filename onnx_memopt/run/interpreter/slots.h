@@ -1,9 +1,8 @@
 #pragma once
 
-#include "onnx_memopt/model/shapes/shapes.h"
 #include "onnx_memopt/ort/interface/ort_value.h"
-#include "onnx_memopt/plan/stored/plan_index.h"
 #include "onnx_memopt/run/interpreter/planned_memory.h"
+#include "onnx_memopt/run/interpreter/program.h"
 
 namespace onnx_memopt::runtime {
 
@@ -13,9 +12,8 @@ struct Slot {
   const PlannedTensor* planned = nullptr;
   Bytes room;  // What the plan gives it.
   Bytes used;  // What it fills of that now.
-  // Its shape is known ahead, so `value` changes only with the binding.
+  // Its shape is known ahead, so `value` never changes.
   bool exact = false;
-  std::vector<int64_t> shape;  // Only if it is exact.
   // For a cache that attention keeps with room after each head: the tensor that the kernel is
   // given.
   ValueRef with_gaps;
@@ -26,13 +24,10 @@ struct Slot {
 class Slots {
  public:
   // Throws CheckFailed if a tensor does not fit where the plan puts it.
-  Slots(const Model& model, const Shapes& shapes, const PlanIndex& index,
-        const PlannedMemoryBlocks& memory);
+  Slots(const Program& program, const PlannedMemoryBlocks& memory);
 
-  // After the plan or the shapes have changed.
-  void Refresh(const PlannedMemoryBlocks& memory);
-  // The value fills all of its room, and must be given to kernels with this shape.
-  void LeaveGaps(ValueId id, std::span<const int64_t> shape);
+  // Takes the values that are outside the plan from the slots of another program for this model.
+  void TakeUnplanned(Slots& other);
 
   const Slot& operator[](ValueId id) const { return slots_[id]; }
   // Reads a weight at its first use.
@@ -46,12 +41,8 @@ class Slots {
   void Drop(ValueId id);
 
  private:
-  const Model& model_;
-  const Shapes& shapes_;
+  const Program* program_;
   IdVector<ValueId, Slot> slots_;
 };
-
-// The dimensions, if each is a number.
-std::optional<std::vector<int64_t>> ExactShape(const ValueShape& shape);
 
 }  // namespace onnx_memopt::runtime

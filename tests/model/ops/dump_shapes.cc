@@ -40,7 +40,8 @@ void Dump(const char* path, const Json& flags) {
   const Shapes shapes = InferShapes(model, assumptions);
   Json values = Json::array();
   for (const ValueId id : model.values().ids()) values.push_back(Describe(model, shapes, id));
-  std::cout << Json{{"values", values}, {"warnings", shapes.warnings}} << '\n';
+  std::cout << Json{{"values", values}, {"warnings", Collect(shapes.warnings, &Message::text)}}
+            << '\n';
 }
 
 }  // namespace

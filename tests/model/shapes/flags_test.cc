@@ -60,8 +60,9 @@ TEST(HintTest, WarnsOfAFewStaleShapesAndCountsTheRest) {
       R"(g (float[8] x) => (float[1] e) <float[1] a, float[1] b, float[1] c, float[1] d> {
     a = Relu(x)  b = Relu(a)  c = Relu(b)  d = Relu(c)  e = Relu(d) })");
   EXPECT_EQ(g.Size("e"), "float[8]");
-  EXPECT_THAT(g.shapes.warnings, ElementsAre(HasSubstr("'a'"), HasSubstr("'b'"), HasSubstr("'c'"),
-                                             HasSubstr("2 more")));
+  EXPECT_THAT(
+      Collect(g.shapes.warnings, &Message::text),
+      ElementsAre(HasSubstr("'a'"), HasSubstr("'b'"), HasSubstr("'c'"), HasSubstr("2 more")));
 }
 
 TEST(HintTest, AnUnknownOperatorUsesItsDeclaredShapeOrTheUsers) {
@@ -87,10 +88,11 @@ TEST(HintTest, AnUnknownOperatorsSubgraphHasDimensionsOfItsOwn) {
 TEST(BoundTest, WarnsOfOneThatDwarfsEveryKnownSize) {
   constexpr std::string_view kText = R"(g (float[4000] x) => (pairs) {
     hits = NonZero(x)  column = Transpose(hits)  pairs = Sub(hits, column) })";
-  EXPECT_THAT(Inferred(kText).shapes.warnings, ElementsAre(HasSubstr("add --bound hits:1=N")));
+  EXPECT_THAT(Collect(Inferred(kText).shapes.warnings, &Message::text),
+              ElementsAre(HasSubstr("add --bound hits:1=N")));
   const Inferred stated(kText, {.bounds = {{"hits:1", 3000}}});
   EXPECT_EQ(stated.Size("pairs"), "<= 72000000");
-  EXPECT_THAT(stated.shapes.warnings, ElementsAre());
+  EXPECT_THAT(Collect(stated.shapes.warnings, &Message::text), ElementsAre());
 }
 
 TEST(BoundTest, TheSuggestedFlagSizesAllThatFollows) {

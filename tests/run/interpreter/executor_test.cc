@@ -145,12 +145,11 @@ TEST(InterpreterTest, ViewsAndPlacedConcatsNeedNoKernelAndNoCopy) {
         y, rest = Split<num_outputs = 2>(flat)
       })");
   const PlannerResult result = MakePlan(model, {});
-  runtime::Kernels kernels(model, 1);
-  const runtime::Interpreter interpreter(model, result.plan, result.shapes, kernels,
-                                         MemoryLayout::kArena);
+  const runtime::Program program(model, result, MemoryLayout::kArena);
   std::vector<std::string_view> working;
-  for (const runtime::Step& step : interpreter.programs()[kMainScope].steps) {
-    if (step.session || !step.copies.empty()) working.push_back(model[step.node].op_type);
+  for (const runtime::Step& step : program.scopes[kMainScope].steps) {
+    if (step.kind != runtime::Step::Kind::kCopies || !step.copies.empty())
+      working.push_back(model[step.node].op_type);
   }
   EXPECT_THAT(working, ElementsAre("Neg", "Abs"));
 }

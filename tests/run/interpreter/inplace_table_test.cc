@@ -110,7 +110,7 @@ bool Prove(const InplaceEntry& tested, const Recipe& recipe, size_t slot, int op
     const auto y = std::ranges::find(result.plan.tensors, "y", &PlannedTensor::name);
     if (y == result.plan.tensors.end() || y->reuse != Reuse::kInplace || y->of != names[slot])
       return false;
-    runtime::CheckPlan(model, result.plan, result.shapes, {.layouts = {MemoryLayout::kArena}});
+    runtime::CheckPlan(model, result, {}, MemoryLayout::kArena);
   } catch (const CheckFailed& fault) {
     ADD_FAILURE() << fault.what() << "\n" << text;
   } catch (const Error&) {

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "onnx_memopt/base/lists.h"
+
 namespace onnx_memopt::order {
 namespace {
 
@@ -213,8 +215,7 @@ void ScopeProblems::SortOut(ScopeId scope, const std::vector<NodeId>& nodes,
     for (const NodeId needed : also_needs[node.index()]) needs.push_back(number_[needed]);
     for (const ValueId value : dataflow_.flow.Writes(node))
       has_bytes = has_bytes || dataflow_[value].TakesBytes();
-    std::ranges::sort(needs);
-    needs.erase(std::ranges::unique(needs).begin(), needs.end());
+    SortAndDropRepeats(needs);
     if (!has_bytes && (needs.empty() || needs.back() < 0)) {
       sorted.constants.push_back(node);
       number_[node] = -static_cast<int32_t>(sorted.constants.size());

@@ -92,7 +92,7 @@ Draft Drafter::Make(const Variant& variant, const Sample& sample, const Order& o
     Fail(
         "{}: the state {} cannot share its bytes over the whole range: its next value is not "
         "proven to have its size, or to start with it",
-        Printable(model_.path().string()), Quoted(model_[first].name));
+        model_.name(), Quoted(model_[first].name));
   }
 }
 

@@ -108,7 +108,7 @@ PlannerResult ResolvePlan(const Model& model, const Plan& ranged,
   try {
     resolution = Resolve(ranged, dims);
   } catch (const Error& error) {
-    Fail("{}: {}", Printable(model.path().string()), error);
+    Fail("{}: {}", model.name(), error);
   }
   Plan plan = ranged;
   plan.ranges.reset();

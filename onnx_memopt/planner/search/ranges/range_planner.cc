@@ -30,7 +30,7 @@ void RequireBoundedTotal(const Model& model, const Space& space, const SizeBound
     Fail(
         "{}: the range is too wide: at its upper end the tensors up to {} exceed 2^59 bytes; end "
         "it sooner, or leave it open, as in {}",
-        Printable(model.path().string()),
+        model.name(),
         value.index() < std::ssize(model.values()) ? Quoted(model[value].name) : "the scratch",
         Option("--dim", {RangeEntry("batch", 1, "")}));
   }
@@ -45,7 +45,7 @@ Sizes SizesWithScratch(const Model& model, const Shapes& shapes, const DataflowO
     Fail(
         "{}: the scratch of {} has no known size over the range; bound the sizes of its inputs, or "
         "give each dimension a number",
-        Printable(model.path().string()), model.Describe(node));
+        model.name(), model.Describe(node));
   }
   return std::move(symbolic.sizes);
 }

@@ -55,8 +55,8 @@ Space::Space(const Model& model, const Shapes& ranged_shapes, Sizes buffer_sizes
             : Compose("if one dimension follows from others, say so, as in {}. For one, {}",
                       Option("--dim", {TextEntry("total", "past+sequence")}),
                       Describe(model, requirements.begin()->second));
-    Fail("{}: no binding was found in these ranges at which the model is valid; {}",
-         Printable(model.path().string()), cause);
+    Fail("{}: no binding was found in these ranges at which the model is valid; {}", model.name(),
+         cause);
   }
   const auto rank = [&](const Point& point) {
     std::pair<double, double> open_then_closed = {-1, 1};

@@ -92,7 +92,7 @@ bool CutToValidValues(const Model& model, const Shapes& shapes, Assumptions& ass
     OwnRequirements own(shapes, symbol);
     const std::optional<DimRange> valid = own.ValidRange();
     if (!valid) {
-      Fail("{}: {} has no valid value: at {}, {}", Printable(model.path().string()),
+      Fail("{}: {} has no valid value: at {}, {}", model.name(),
            Option("--dim", {dimension.range.Entry(dimension.name)}), dimension.range.low,
            Describe(model, *own.Failing(dimension.range.low)));
     }
@@ -138,12 +138,12 @@ Shapes InferOverValidRanges(const Model& model, const Assumptions& assumptions) 
   for (const FreeDimension& dimension : asked) {
     const DimRange& range = shapes.assumptions.ranges.at(dimension.name);
     if (range == dimension.range) continue;
-    shapes.warnings.push_back(Format("the plan covers {}={}, not all of {}: {}",
-                                     Printable(dimension.name), range.ToString(),
-                                     dimension.range.ToString(),
-                                     range.open && range.high + range.step <= dimension.range.high
-                                         ? "beyond it the model's shape arithmetic may round"
-                                         : "the model is not valid at the other values"));
+    shapes.warnings.push_back(Compose("the plan covers {}={}, not all of {}: {}",
+                                      Printable(dimension.name), range.ToString(),
+                                      dimension.range.ToString(),
+                                      range.open && range.high + range.step <= dimension.range.high
+                                          ? "beyond it the model's shape arithmetic may round"
+                                          : "the model is not valid at the other values"));
   }
   return shapes;
 }

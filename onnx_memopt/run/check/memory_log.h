@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "onnx_memopt/run/interpreter/interpreter.h"
-#include "onnx_memopt/run/interpreter/planned_memory.h"
 
 namespace onnx_memopt::runtime {
 
@@ -14,7 +13,7 @@ class MemoryLog : public Observer {
   MemoryLog(Interpreter& interpreter, std::function<void(std::string_view)> print);
 
   void Began() override;
-  void BeforeStep(Step& step) override;
+  void BeforeStep(const Step& step) override;
   void Wrote(ValueId value, NodeId node, bool moved) override;
   void AfterStep(const Step& step) override;
   void Released(ValueId value) override;

@@ -1,4 +1,4 @@
-#include "onnx_memopt/run/interpreter/plain_session.h"
+#include "onnx_memopt/run/check/plain_session.h"
 
 #include <onnx/onnx_pb.h>
 
@@ -13,28 +13,20 @@
 #include "onnx_memopt/ort/interface/seeds.h"
 #include "onnx_memopt/ort/interface/session_model.h"
 #include "onnx_memopt/run/interpreter/control_flow.h"
-#include "onnx_memopt/run/interpreter/program.h"
 
 namespace onnx_memopt::runtime {
 namespace {
 
-// `graph` is a copy of the scope, or of its first nodes.
-void RoundHalves(const Model& model, const Shapes& shapes, ScopeId scope, onnx::GraphProto& graph) {
-  auto copies = std::move(*graph.mutable_node());
-  graph.clear_node();
-  for (int index = 0; index < copies.size(); ++index) {
-    const Node& node = model[model[scope].nodes[index]];
-    onnx::NodeProto& copy = *graph.add_node() = std::move(copies[index]);
-    for (const ScopeId body : node.bodies) {
-      if (!IsSteppedInto(model, node, [&](ValueId value) { return shapes[value].type; })) break;
-      for (onnx::AttributeProto& attribute : *copy.mutable_attribute()) {
-        if (attribute.name() == model[body].attribute)
-          RoundHalves(model, shapes, body, *attribute.mutable_g());
-      }
+void RoundHalves(const Model& model, const Shapes& shapes, ScopeId scope, ModelPatch& patch) {
+  for (const NodeId id : model[scope].nodes) {
+    const Node& node = model[id];
+    if (IsSteppedInto(model, node, [&](ValueId value) { return shapes[value].type; })) {
+      for (const ScopeId body : node.bodies) RoundHalves(model, shapes, body, patch);
     }
     for (int slot = 0; slot < std::ssize(node.outputs) && !node.Is("Constant"); ++slot) {
       const ValueId output = node.outputs[slot];
-      if (output && shapes[output].type == ElementType::kFloat16) ForceRounding(graph, copy, slot);
+      if (output && shapes[output].type == ElementType::kFloat16)
+        ForceRounding(patch.HomeOf(id), patch.Edit(id), slot);
     }
   }
 }
@@ -49,9 +41,7 @@ bool NeedsOwnBuffer(const Model& model, const Shapes& shapes, ValueId value) {
          (producer.Is("BatchNormalization") && producer.Output(0) != value);
 }
 
-// The weights that the step updates become inputs, as they are in an arena.
-void AppendTrainingStep(const Model& model, onnx::GraphProto& graph) {
-  const onnx::GraphProto& step = model.proto().training_info(0).algorithm();
+void AppendTrainingStep(const Model& model, const onnx::GraphProto& step, onnx::GraphProto& graph) {
   graph.mutable_node()->MergeFrom(step.node());
   graph.mutable_initializer()->MergeFrom(step.initializer());
   graph.mutable_sparse_initializer()->MergeFrom(step.sparse_initializer());
@@ -60,23 +50,20 @@ void AppendTrainingStep(const Model& model, onnx::GraphProto& graph) {
   }
 }
 
+// The weights that the step updates become inputs, as they are in an arena.
 void MakeFeedable(const Model& model, const Shapes& shapes, ValueId weight,
                   onnx::GraphProto& graph) {
   const auto is_it = [&](const auto& entry) { return entry.name() == model[weight].name; };
-  auto& initializers = *graph.mutable_initializer();
-  initializers.erase(std::remove_if(initializers.begin(), initializers.end(), is_it),
-                     initializers.end());
-  if (std::ranges::any_of(graph.input(), is_it)) return;
-  onnx::ValueInfoProto& input = *graph.add_input();
-  input.set_name(model[weight].name);
-  input.mutable_type()->mutable_tensor_type()->set_elem_type(static_cast<int>(shapes[weight].type));
+  google::protobuf::erase_if(*graph.mutable_initializer(), is_it);
+  if (std::ranges::none_of(graph.input(), is_it))
+    DeclareTensor(model[weight].name, shapes[weight].type, *graph.add_input());
 }
 
 }  // namespace
 
 PlainSession::PlainSession(const Model& model, const Shapes& shapes,
-                           const std::vector<std::string>& names, const PlainOptions& options)
-    : model_(model), options_(options) {
+                           const std::vector<std::string>& names, int threads)
+    : model_(model), threads_(threads) {
   RequireWeights(model);
   bool training = false;
   std::map<std::string_view, size_t> positions;
@@ -95,14 +82,14 @@ PlainSession::PlainSession(const Model& model, const Shapes& shapes,
       outputs_.emplace_back(value.name);
     }
   }
-  onnx::ModelProto proto = model.proto();
-  proto.clear_training_info();
-  proto.clear_metadata_props();
-  onnx::GraphProto& graph = *proto.mutable_graph();
-  if (training) AppendTrainingStep(model, graph);
-  for (const StatePair& update : model.training_updates()) {
+  ModelPatch patch(model);
+  RoundHalves(model, shapes, kMainScope, patch);
+  onnx::GraphProto& graph = patch.Graph();
+  if (training) AppendTrainingStep(model, patch.proto().training_info(0).algorithm(), graph);
+  patch.proto().clear_training_info();
+  patch.proto().clear_metadata_props();
+  for (const StatePair& update : model.training_updates())
     MakeFeedable(model, shapes, update.current, graph);
-  }
   for (const onnx::ValueInfoProto& input : graph.input()) {
     inputs_.push_back(model.Find(kMainScope, input.name()));
   }
@@ -118,11 +105,9 @@ PlainSession::PlainSession(const Model& model, const Shapes& shapes,
     if (value.producer && output.type().has_tensor_type())
       output.mutable_type()->mutable_tensor_type()->clear_shape();
   }
-  if (options.round_halves) RoundHalves(model, shapes, kMainScope, graph);
-  data_folder_ = FollowLinkedWeights(model, proto);
-  if (!proto.SerializeToString(&serialized_)) {
-    Fail("{}: it is too large for one session; keep its weights as external data",
-         Printable(model.path().string()));
+  data_folder_ = FollowLinkedWeights(model, patch.proto());
+  if (!std::move(patch).Apply().proto().SerializeToString(&serialized_)) {
+    Fail("{}: it is too large for one session; keep its weights as external data", model.name());
   }
 }
 
@@ -143,23 +128,14 @@ std::vector<Datum> PlainSession::Run(const Feeds& feeds) try {
     names.emplace_back(value.name);
   }
   if (!session_ || names != fed_) {
-    session_ = std::make_unique<Session>(
-        serialized_, fed_ = names, outputs_,
-        SessionOptions{.threads = options_.threads, .data_folder = data_folder_});
+    session_ =
+        std::make_unique<Session>(serialized_, fed_ = names, outputs_,
+                                  SessionOptions{.threads = threads_, .data_folder = data_folder_});
   }
   const std::vector<ValueRef> outputs = session_->Run(values);
-  std::vector<Datum> results;
-  results.reserve(output_of_name_.size());
-  for (const size_t output : output_of_name_) results.push_back(outputs[output].ToDatum());
-  return results;
+  return Collect(output_of_name_, [&](size_t output) { return outputs[output].ToDatum(); });
 } catch (const Error& error) {
-  Fail("{}: a plain session cannot run it: {}", Printable(model_.path().string()), error);
-}
-
-std::vector<std::string> OutputNames(const Model& model) {
-  std::vector<std::string> names;
-  for (const ValueId output : model[kMainScope].outputs) names.emplace_back(model[output].name);
-  return names;
+  Fail("{}: a plain session cannot run it: {}", model_.name(), error);
 }
 
 std::optional<Model> WithSeeds(const Model& model) {

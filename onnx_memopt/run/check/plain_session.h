@@ -13,19 +13,14 @@ namespace onnx_memopt::runtime {
 
 class Session;
 
-struct PlainOptions {
-  int threads = 1;
-  // Round each float16 tensor, as a runtime that stores it must: see session_model.h.
-  bool round_halves = true;
-};
-
-// The whole model in one ONNX Runtime session with optimizations off. It needs no plan.
+// The whole model in one ONNX Runtime session with optimizations off. It needs no plan. It rounds
+// each float16 tensor, as a runtime that stores it must: see session_model.h.
 class PlainSession {
  public:
   // `names` are any of the main graph's values. If one belongs to the training step, that runs too,
   // and the weights that it updates can be fed. The model must outlive the session.
   PlainSession(const Model& model, const Shapes& shapes, const std::vector<std::string>& names,
-               const PlainOptions& options = {});
+               int threads = 1);
   ~PlainSession();
 
   // In the order of `names`. Feeds that the session has no input for are ignored.
@@ -36,15 +31,12 @@ class PlainSession {
   std::vector<ValueId> inputs_;
   std::vector<std::string> outputs_;
   std::vector<size_t> output_of_name_;
-  PlainOptions options_;
+  int threads_;
   std::string serialized_;
   std::filesystem::path data_folder_;
   std::unique_ptr<Session> session_;
   std::vector<std::string> fed_;
 };
-
-// Of the inference graph, and then of the training step.
-std::vector<std::string> OutputNames(const Model& model);
 
 // A copy in which each random operator has a seed; nothing if each has one already.
 std::optional<Model> WithSeeds(const Model& model);

@@ -1,4 +1,4 @@
-#include "onnx_memopt/run/interpreter/memory_log.h"
+#include "onnx_memopt/run/check/memory_log.h"
 
 #include <algorithm>
 
@@ -20,7 +20,7 @@ void MemoryLog::MarkLive(ValueId value) {
   const Slot& slot = interpreter_.slots()[value];
   if (slot.planned == nullptr) return;
   const Bytes block = interpreter_.memory().BlockOf(*slot.planned);
-  const int64_t padded = AlignUp(slot.planned->bytes, interpreter_.plan().alignment);
+  const int64_t padded = AlignUp(slot.planned->bytes, interpreter_.program().plan.alignment);
   const int64_t left = block.data() + block.size() - slot.room.data();
   live_.Add(value, Bytes(slot.room.data(), std::min(padded, left)));
 }
@@ -30,7 +30,7 @@ void MemoryLog::Began() {
                 "resident", "operator"));
 }
 
-void MemoryLog::BeforeStep(Step& step) {
+void MemoryLog::BeforeStep(const Step& step) {
   for (const ValueId output : step.call.outputs) MarkLive(output);
   Account::Default().TakePeak();
   heap_before_ = Account::Default().held();
@@ -39,10 +39,10 @@ void MemoryLog::BeforeStep(Step& step) {
 void MemoryLog::Wrote(ValueId value, NodeId, bool) { MarkLive(value); }
 
 void MemoryLog::AfterStep(const Step& step) {
-  const Model& model = interpreter_.model();
+  const Model& model = interpreter_.program().model;
   const Node& node = model[step.node];
-  const int64_t live =
-      live_.total() + AlignUp(std::ssize(step.scratch), interpreter_.plan().alignment);
+  const int64_t live = live_.total() + AlignUp(std::ssize(interpreter_.ScratchOf(step)),
+                                               interpreter_.program().plan.alignment);
   // What stays allocated is an unplanned value or a kernel's weights.
   const int64_t scratch =
       Account::Default().TakePeak() - std::max(heap_before_, Account::Default().held());
