@@ -17,7 +17,7 @@ from typing import Any
 import numpy
 import onnxruntime
 from corpus import ROOT
-from process_memory import PeakMeter, status_bytes
+from process_memory import PeakMeter, page_in_libraries, status_bytes
 
 sys.path.insert(0, str(ROOT / "build/python"))
 import onnx_memopt
@@ -57,7 +57,9 @@ def measure(path: Path, work: Path | None) -> dict[str, Any]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     module: Any = onnx_memopt if work else onnxruntime
-    module.InferenceSession(ROOT / "models/small_cnn.onnx", options)
+    # With a limit, even a small model makes us load our libraries.
+    module.InferenceSession(ROOT / "models/small_cnn.onnx", options, memory="64MiB")
+    page_in_libraries()
     meter = PeakMeter()
     session = module.InferenceSession(path, options)
     feeds = {

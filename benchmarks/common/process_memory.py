@@ -4,9 +4,21 @@ import ctypes
 import re
 from pathlib import Path
 
+MADV_POPULATE_READ = 22
+
 
 def status_bytes(key: str) -> int:
     return 1024 * int(re.findall(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def page_in_libraries() -> None:
+    """So that their code, which no limit covers, is not counted later."""
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        span, access, *rest = line.split()
+        if access.startswith("r") and ".so" in rest[-1]:
+            begin, end = (int(address, 16) for address in span.split("-"))
+            address, length = ctypes.c_void_p(begin), ctypes.c_size_t(end - begin)
+            ctypes.CDLL(None).madvise(address, length, MADV_POPULATE_READ)
 
 
 class PeakMeter:

@@ -4,15 +4,52 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstring>
 #include <fstream>
 #include <new>
 #include <sstream>
 #include <string>
+#include <thread>
 
 #include "onnx_memopt/base/file.h"
 
 namespace onnx_memopt {
+namespace {
+
+constexpr int kMostReaders = 4;
+constexpr int kPopulateForReading = 22;  // MADV_POPULATE_READ, which older headers lack.
+
+// One page of a page table maps this much.
+int64_t HugePageBytes() { return PageBytes() / 8 * PageBytes(); }
+
+std::byte* PageOf(const std::byte* address) {
+  return const_cast<std::byte*>(address) - reinterpret_cast<uintptr_t>(address) % PageBytes();
+}
+
+// The system says so of any page of a file that the user may not write to.
+bool IsCached(const std::byte* address) {
+  unsigned char state = 1;
+  mincore(PageOf(address), 1, &state);
+  return (state & 1) != 0;
+}
+
+// Advice to read ahead fills the cache with single pages, which are many times slower to read, map
+// and release than the huge ones that a fault reads. A fault in a mapping of one page maps no more.
+void ReadInHugePieces(std::span<std::byte> pages) {
+  for (int64_t at = 0; at < std::ssize(pages); at += HugePageBytes()) {
+    void* const page =
+        IsCached(&pages[at]) ? MAP_FAILED : mremap(&pages[at], 0, PageBytes(), MREMAP_MAYMOVE);
+    if (page == MAP_FAILED) continue;
+    madvise(page, PageBytes(), MADV_NORMAL);
+    madvise(page, PageBytes(), kPopulateForReading);
+    munmap(page, PageBytes());
+    // This reads the rest where the system has no huge pages for files.
+    madvise(&pages[at], std::min(HugePageBytes(), std::ssize(pages) - at), MADV_WILLNEED);
+  }
+}
+
+}  // namespace
 
 int64_t PageBytes() {
   static const int64_t bytes = sysconf(_SC_PAGESIZE);
@@ -29,8 +66,7 @@ std::byte* MapPages(int64_t bytes) {
 }
 
 std::byte* MapAlignedPages(int64_t bytes) {
-  // One page of a page table maps this much.
-  const int64_t huge = PageBytes() / 8 * PageBytes();
+  const int64_t huge = HugePageBytes();
   if (bytes < huge) return MapPages(bytes);
   std::byte* const start = MapPages(bytes + huge);
   const auto before = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(start) % huge);
@@ -54,11 +90,31 @@ bool MapIfSame(const std::filesystem::path& path, std::span<std::byte> pages) {
   return is_moved;
 }
 
-void ReadAhead(std::span<const std::byte> pages) {
-  auto* const start = const_cast<std::byte*>(pages.data());
-  unsigned char is_cached = 0;
-  if (mincore(start, 1, &is_cached) == 0 && (is_cached & 1) == 0)
-    madvise(start, pages.size(), MADV_WILLNEED);
+bool ReadAhead(std::span<const std::byte> mapped) {
+  static std::atomic<int> readers = 0;
+  if (mapped.empty() || (IsCached(mapped.data()) && IsCached(&mapped.back())) ||
+      readers >= kMostReaders)
+    return false;
+  // A second mapping of the same pages, which the thread can keep whatever becomes of the first.
+  std::byte* const first = PageOf(mapped.data());
+  const int64_t bytes = PageOf(&mapped.back()) + PageBytes() - first;
+  void* const twin = mremap(first, 0, bytes, MREMAP_MAYMOVE);
+  if (twin == MAP_FAILED) return false;
+  const auto finish = [=] {
+    munmap(twin, bytes);
+    --readers;
+  };
+  ++readers;
+  try {
+    std::thread([=] {
+      ReadInHugePieces({static_cast<std::byte*>(twin), static_cast<size_t>(bytes)});
+      finish();
+    }).detach();
+    return true;
+  } catch (const std::system_error&) {
+    finish();
+    return false;
+  }
 }
 
 void UnmapPages(std::byte* address, int64_t bytes) { munmap(address, bytes); }

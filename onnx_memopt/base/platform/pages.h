@@ -21,8 +21,9 @@ void UnmapPages(std::byte* address, int64_t bytes);
 // If the file holds just what these pages do, maps it in their place for reading, and returns true.
 // Throws Error if it cannot be opened.
 bool MapIfSame(const std::filesystem::path& path, std::span<std::byte> pages);
-// Starts reading these pages of a mapped file from the disk, if they seem to be there alone.
-void ReadAhead(std::span<const std::byte> pages);
+// If these bytes of a shared mapping seem to be only on the disk, has another thread read them into
+// the system's cache, and returns true. That brings nothing into the process.
+bool ReadAhead(std::span<const std::byte> mapped);
 
 // The file that is mapped at this address, if there is one.
 std::optional<std::filesystem::path> FileMappedAt(const void* address);

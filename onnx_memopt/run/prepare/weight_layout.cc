@@ -11,6 +11,7 @@
 #include "onnx_memopt/model/io/uses.h"
 #include "onnx_memopt/model/shapes/elements.h"
 #include "onnx_memopt/ort/stock/kernels.h"
+#include "onnx_memopt/run/session/program.h"
 #include "onnx_memopt/run/session/weights.h"
 
 namespace onnx_memopt::session {
@@ -53,7 +54,7 @@ std::span<const NodeId> ProductsOf(const Model& model, const Uses& uses, ValueId
 }
 
 void InOrderOfUse(const Model& model, ScopeId scope, const std::function<void(ValueId)>& visit) {
-  for (const NodeId node : model[scope].nodes) {
+  for (const NodeId node : LazyOrder(model, scope)) {
     std::ranges::for_each(model[node].inputs, visit);
     for (const ScopeId body : model[node].bodies) InOrderOfUse(model, body, visit);
   }

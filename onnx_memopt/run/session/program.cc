@@ -9,7 +9,6 @@
 #include "onnx_memopt/run/interpreter/control_flow.h"
 
 namespace onnx_memopt::session {
-namespace {
 
 std::vector<NodeId> LazyOrder(const Model& model, ScopeId scope) {
   std::vector<NodeId> order;
@@ -43,8 +42,6 @@ std::vector<NodeId> LazyOrder(const Model& model, ScopeId scope) {
   place_makers(model[scope].outputs);
   return order;
 }
-
-}  // namespace
 
 std::vector<ValueId> OperandsOf(const Node& node) {
   std::vector<ValueId> operands(node.inputs.begin(), node.inputs.end());

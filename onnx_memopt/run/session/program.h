@@ -11,7 +11,7 @@ class Program {
  public:
   Program(const Model& model, int64_t block_channels);
 
-  // The nodes that run. What is computed from weights alone waits until it is needed.
+  // As LazyOrder gives it.
   const std::vector<NodeId>& OrderOf(ScopeId scope) const { return orders_[scope]; }
   // Whether the node at `position` of the value's own scope, or a later one, needs the value.
   bool IsNeededFrom(ValueId value, size_t position) const { return uses_end_[value] > position; }
@@ -34,6 +34,9 @@ class Program {
   IdVector<ValueId, Layout> layouts_;
   int32_t block_channels_;
 };
+
+// The nodes that run. What is computed from weights alone waits until it is needed.
+std::vector<NodeId> LazyOrder(const Model& model, ScopeId scope);
 
 // The values that a node reads: its inputs, and then what its subgraphs take from outside.
 std::vector<ValueId> OperandsOf(const Node& node);

@@ -23,7 +23,7 @@ using runtime::ValueRef;
 // Each row costs a call to the system, which pays only for long rows of large tables.
 constexpr int64_t kLeastTableBytes = 256 << 10;
 constexpr int64_t kLeastRowBytes = 128;
-constexpr int64_t kLeastReadAhead = 4 << 20;
+constexpr int64_t kLeastReadAhead = 16 << 20;
 constexpr int kPackedAhead = 3;
 
 // The whole pages that these bytes of a mapping touch.
@@ -137,11 +137,12 @@ void Weights::ReadWhatFollows(std::span<const std::byte> part) {
   const std::span<const std::byte> all = file_.mapping->bytes();
   const int64_t end = part.data() + part.size() - all.data();
   const int64_t ahead = std::max(std::ssize(part), kLeastReadAhead);
-  const int64_t from = std::max<int64_t>(end, read_ahead_to_);
+  const int64_t from = std::max<int64_t>(end - std::ssize(part), read_ahead_to_);
   if (from >= std::min(end + ahead, std::ssize(all))) return;
   const int64_t to = std::min(end + 2 * ahead, std::ssize(all));
   read_ahead_to_ = to;
-  file_.mapping->Prefetch(all.subspan(from, to - from));
+  const std::span<const std::byte> next = all.subspan(from, to - from);
+  if (!ReadAhead(next)) file_.mapping->Prefetch(next);
 }
 
 void Weights::End(Stretch& stretch, std::span<const std::byte> part, bool keep) {
