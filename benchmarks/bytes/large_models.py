@@ -58,7 +58,7 @@ def measure(path: Path, work: Path | None) -> dict[str, Any]:
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     module: Any = onnx_memopt if work else onnxruntime
     # With a limit, even a small model makes us load our libraries.
-    module.InferenceSession(ROOT / "models/small_cnn.onnx", options, memory="64MiB")
+    onnx_memopt.InferenceSession(ROOT / "models/small_cnn.onnx", options, memory="64MiB")
     page_in_libraries()
     meter = PeakMeter()
     session = module.InferenceSession(path, options)

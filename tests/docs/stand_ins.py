@@ -27,3 +27,5 @@ MODELS = {
 def write_stand_ins(folder):
     for name, text in MODELS.items():
         onnx.save(onnx.parser.parse_model(HEADER + text), folder / name)
+    (folder / "smollm2").mkdir()
+    (folder / "smollm2/model.onnx").symlink_to(folder / "model.onnx")

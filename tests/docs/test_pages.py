@@ -15,6 +15,8 @@ PAGES = [*ROOT.glob("*.md"), ROOT / "benchmarks/README.md", *sorted((ROOT / "doc
 FOLLOWED = [ROOT / "README.md", *(p for p in PAGES if p.parent.name in ("guides", "reference"))]
 # These install or build the project, which scripts/test-packages tries, or are this very test run.
 SETUP = ("pip ", "source scripts/env.sh", "build build ", "cmake --install ", "scripts/test")
+# These need a published model from the network.
+DOWNLOADS = ("python -m onnxruntime_genai", "python examples/generate_text.py")
 # The block that starts by installing the Arm tools is followed wherever they are present.
 ARM_TOOLS = "sudo apt-get install gcc-arm-none-eabi"
 HAS_ARM_TOOLS = shutil.which("arm-none-eabi-gcc") and shutil.which("qemu-system-arm")
@@ -28,7 +30,7 @@ def steps_of(page):
         if block.startswith(ARM_TOOLS) and not HAS_ARM_TOOLS:
             continue
         for line in block.replace("\\\n", "").splitlines():
-            runs = language == "sh" and not line.startswith((*SETUP, ARM_TOOLS))
+            runs = language == "sh" and not line.startswith((*SETUP, *DOWNLOADS, ARM_TOOLS))
             if runs or (language == "text" and line != "..."):
                 yield language, line
 

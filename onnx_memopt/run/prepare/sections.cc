@@ -17,6 +17,8 @@ namespace {
 constexpr int64_t kLeastHiddenBytes = 256 << 10;
 // A section starts only at a node with weights like these, so no fusion is cut in two.
 constexpr int64_t kLeastBytesToStart = 64 << 10;
+// A model may have none so large, so less will do once a section is overfull.
+constexpr int64_t kLeastBytesToStartLate = 8 << 10;
 
 int64_t WeightBytes(const Model& model, ValueId weight) {
   const ConstantHeader header = HeaderOf(model, weight);
@@ -47,7 +49,9 @@ class Cutter {
       if (follows_[id] != 0) continue;
       Section alone;
       const int64_t own_bytes = Add(id, alone);
-      if ((own_bytes >= kLeastBytesToStart || !alone.stood_in.empty()) && bytes_ > 0 &&
+      const int64_t least =
+          bytes_ > most_bytes + most_bytes / 2 ? kLeastBytesToStartLate : kLeastBytesToStart;
+      if ((own_bytes >= least || !alone.stood_in.empty()) && bytes_ > 0 &&
           bytes_ + own_bytes > most_bytes) {
         sections_.emplace_back();
         bytes_ = 0;
