@@ -49,6 +49,18 @@ void ReadInHugePieces(std::span<std::byte> pages) {
   }
 }
 
+// It reads a little at a time, since the process has no room for a second copy.
+bool HasContents(const InputFile& file, std::span<const std::byte> bytes) {
+  constexpr int64_t kPieceBytes = 64 << 10;
+  std::string piece(kPieceBytes, '\0');
+  for (int64_t at = 0; at < file.size(); at += kPieceBytes) {
+    const int64_t length = std::min(kPieceBytes, file.size() - at);
+    file.Read(at, length, piece.data());
+    if (std::memcmp(piece.data(), &bytes[at], length) != 0) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 int64_t PageBytes() {
@@ -82,10 +94,10 @@ bool MapIfSame(const std::filesystem::path& path, std::span<std::byte> pages) {
   if (mapped == MAP_FAILED) return false;
   // A fault then reads the file in large pieces, which are many times quicker to map and release.
   madvise(mapped, pages.size(), MADV_HUGEPAGE);
-  const bool is_moved = std::memcmp(mapped, pages.data(), pages.size()) == 0 &&
-                        madvise(mapped, pages.size(), MADV_DONTNEED) == 0 &&
-                        mremap(mapped, pages.size(), pages.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
-                               pages.data()) != MAP_FAILED;
+  ReadInHugePieces({static_cast<std::byte*>(mapped), pages.size()});
+  const bool is_moved =
+      HasContents(file, pages) && mremap(mapped, pages.size(), pages.size(),
+                                         MREMAP_MAYMOVE | MREMAP_FIXED, pages.data()) != MAP_FAILED;
   if (!is_moved) munmap(mapped, pages.size());
   return is_moved;
 }

@@ -16,13 +16,14 @@ namespace {
 
 using enum ElementType;
 
-// Rounds towards zero.
+// Rounds to the nearest, and a tie to the even one.
 struct Half {
   Half() = default;
   explicit Half(double number) {
-    const double size = std::min(std::abs(number), 65504.0);
+    // The bits for 2^16 are those of infinity, and the ones above them are NaNs.
+    const double size = std::isnan(number) ? 0x1.8p16 : std::min(std::abs(number), 0x1p16);
     const int exponent = size < 0x1p-14 ? -14 : std::ilogb(size);
-    const int fraction = static_cast<int>(std::ldexp(size, 10 - exponent));
+    const int fraction = static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent)));
     bits = (std::signbit(number) ? 0x8000 : 0) | (((exponent + 14) << 10) + fraction);
   }
   explicit operator double() const { return DecodeReal(kFloat16, bits); }
@@ -30,6 +31,7 @@ struct Half {
   uint16_t bits;
 };
 
+// Rounds towards zero.
 struct BrainHalf {
   BrainHalf() = default;
   explicit BrainHalf(double number)

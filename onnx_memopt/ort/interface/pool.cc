@@ -89,7 +89,8 @@ void* Pool::Allocate(int64_t bytes) {
   std::unique_lock lock(Process().pools);
   if (!account.Hold(block.footprint, lock)) {
     account.shortfall_ = account.held_ + block.footprint;
-    if (account.may_refuse_) throw std::bad_alloc();
+    if (account.may_refuse_ || account.shortfall_ > account.cap_.value_or(INT64_MAX))
+      throw std::bad_alloc();
     account.Change(block.footprint, 0);
   }
   void* address = nullptr;
@@ -326,6 +327,12 @@ bool Account::Add(int64_t bytes) {
   if (!Hold(bytes, lock)) return false;
   pool_->TrimFreePages(pool_->RoomUnderLimit());
   return true;
+}
+
+void Account::Demand(int64_t bytes) {
+  if (Add(bytes)) return;
+  shortfall_ = held() + bytes;
+  throw std::bad_alloc();
 }
 
 void Account::Insist(int64_t bytes) {

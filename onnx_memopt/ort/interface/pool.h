@@ -137,6 +137,8 @@ class Account {
   // Counts memory that is no block, such as a mapped weight. Returns false, and counts nothing, if
   // there is no room. Spare memory gives way only to the other kinds.
   bool Add(int64_t bytes);
+  // The same, but it refuses as it would a block: it throws std::bad_alloc, and `shortfall` tells.
+  void Demand(int64_t bytes);
   // The same for what is needed in any case. Runs then wait, or are refused.
   void Insist(int64_t bytes);
   void Remove(int64_t bytes);
@@ -153,7 +155,7 @@ class Account {
   void set_clears_blocks(bool clears) { clears_blocks_ = clears; }
   // Its large blocks then get new pages, which hold zeros and which a file may replace.
   void set_takes_new_pages(bool takes) { takes_new_pages_ = takes; }
-  // A limit of its own, besides the pool's.
+  // A limit of its own, besides the pool's. A block beyond it is always refused.
   void set_cap(std::optional<int64_t> cap) { cap_ = cap; }
   // What it would have held with the block for which there was no room.
   std::optional<int64_t> shortfall() const { return shortfall_; }

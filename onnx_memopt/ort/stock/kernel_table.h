@@ -57,5 +57,7 @@ bool RoutesToExperts(const Node& node);
 // Nothing if it is not known.
 std::optional<int64_t> MostScratch(const KernelRun& run);
 int64_t MostHeap(const KernelRun& run);
+// What its kernel is expected to take while it packs weights of this size, besides those weights.
+int64_t PackingBytes(const Node& node, ElementType input_type, int64_t weight_bytes);
 
 }  // namespace onnx_memopt::stock

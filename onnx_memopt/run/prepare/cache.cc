@@ -79,7 +79,7 @@ std::optional<fs::path> CachePathOf(const Original& original, const PreparerOpti
 }
 
 std::optional<fs::path> PackedFolderOf(const WeightFile& weights) {
-  const int64_t bytes = KernelCache::PackingBytes(weights.mapping->size());
+  const int64_t bytes = weights.mapping->size() / 2 * 3;
   const std::optional<fs::path> cache =
       bytes <= MostCacheBytes() ? UsableCacheFolder() : std::nullopt;
   if (!cache) return std::nullopt;
@@ -126,7 +126,13 @@ void ShrinkCacheTo(int64_t bytes) {
     fs::remove_all(entry.path, gone);
     fs::remove(WeightsOf(entry.path), gone);
   }
-  for (const fs::path& file : FilesIn(CacheFolder())) {
+  std::vector<fs::path> files = FilesIn(CacheFolder());
+  for (const fs::path& folder : FilesIn(CacheFolder())) {
+    // A whole file of packed weights has a name without an extension.
+    if (folder.extension() == kPackedExtension)
+      std::ranges::copy_if(FilesIn(folder), std::back_inserter(files), &fs::path::has_extension);
+  }
+  for (const fs::path& file : files) {
     const bool has_entry = IsEntry(file) || fs::exists(fs::path(file).replace_extension(), gone);
     if (!has_entry &&
         fs::last_write_time(file, gone) + kAbandonedAfter < fs::file_time_type::clock::now())

@@ -33,6 +33,8 @@ constexpr int64_t kBytesPerLink = 4 << 10;
 constexpr size_t kMostLinksPerNode = 6;
 constexpr int64_t kFirstOpsetWithFedShapes = 5;
 constexpr int kMostCallsBesideChain = 4;
+// For the small weights inside a kernel's model, and for padding.
+constexpr int64_t kUnplannedPackingBytes = 256 << 10;
 // The weights that a kernel is given inside its model are smaller, and are not worth a file.
 constexpr int64_t kLeastBytesInFile = 2 * kLeastStreamedBytes;
 
@@ -138,6 +140,10 @@ onnx::ModelProto KernelCache::ModelOf(const KernelRequest& request, bool with_ra
       if (!with_ranks) type.rank = -1;
       declared != nullptr ? input.mutable_type()->CopyFrom(*declared)
                           : Declare(type, input.mutable_type());
+      // The inference of this operator's shapes insists on the length of its bias.
+      if (op.type == "MatMulNBits" && slot == 5 && type.rank == 1)
+        input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(0)->set_dim_value(
+            op.Int("N", 0));
     }
   }
   for (const rewrite::TensorId output : op.outputs) {
@@ -181,7 +187,8 @@ Kernel& KernelCache::For(const KernelRequest& request) {
   for (const KernelOperand& input : request.inputs) {
     if (input.is_present && !input.held) kernel.input_types_.push_back(input.type.element);
   }
-  const bool holds_any =
+  kernel.packing_bytes_ = request.packing_bytes;
+  const bool holds_any = kernel.has_weights_ =
       std::ranges::any_of(request.inputs, [](const auto& input) { return bool{input.held}; });
   kernel.may_be_chained_ =
       request.is_bounded && (!holds_any || (kernel.holds_weights() && kernel.is_known_)) &&
@@ -227,6 +234,8 @@ onnx::ModelProto KernelCache::ModelOf(const ChainRequest& request, Kernel& chain
     if (kernel == nullptr) continue;
     for (const auto& [name, value, is_largest] : kernel->held_)
       chain.held_.push_back({prefix + name, value, is_largest});
+    chain.has_weights_ |= kernel->has_weights_;
+    chain.packing_bytes_ += kernel->packing_bytes_;
     chain.reads_unwritten_ |= kernel->reads_unwritten_;
     if (kernel->holds_weights()) chain.links_.push_back(kernel);
   }
@@ -280,7 +289,7 @@ bool KernelCache::MoveToFiles(const Kernel& kernel, Kernel::Made& made, bool has
     made.in_files.push_back(weights_.AddPacked(block));
     left -= std::ssize(block);
   }
-  if (made.in_files.empty() && (has_room || !blocks.empty())) return false;
+  if (made.in_files.empty()) return false;
   made.packed.reset();
   kept_.Insist(left);
   return true;
@@ -296,7 +305,6 @@ void KernelCache::NoteStillRead(const Kernel& kernel, Kernel::Made& made) {
   const bool has_packed = made.packed->held() - kernel.spare_bytes_ >= largest - largest / 16;
   for (const Kernel::Held& held : kernel.held_) {
     Weights::Stretch& stretch = *weights_.StretchOf(held.value);
-    weights_.End(stretch, stretch.bytes, /*keep=*/false);
     if (has_packed && held.is_largest) continue;
     made.still_read.push_back(&stretch);
     if (has_packed) Weights::MarkForGood(stretch);
@@ -322,27 +330,18 @@ bool KernelCache::TakeTurnToKeep(Kernel& kernel) {
   return false;
 }
 
-// Packed weights that find no room are made within the run's own reservation, and then streamed.
-// Without a disk for that, the kernel lives for one call.
-std::shared_ptr<const Kernel::Made> KernelCache::Make(Kernel& kernel) {
-  const auto made = std::make_shared<Kernel::Made>();
-  int64_t room = 0;
-  for (const Kernel::Held& held : kernel.held_)
-    room += PackingBytes(std::ssize(weights_[held.value].bytes()));
-  runtime::Account& packed = made->packed.emplace(settings_.pool, runtime::Account::Kind::kSpare);
-  const bool has_room = packed.Add(room);
-  if (has_room) packed.Remove(room);
-  packed.Insist(kernel.spare_bytes_);
-  packed.set_may_refuse(false);
-  packed.set_takes_new_pages(!kernel.held_.empty());
-  const runtime::Account::Use use(packed);
+std::unique_ptr<const runtime::Session> KernelCache::Open(const Kernel& kernel) {
   runtime::SessionOptions options{
       .threads = kernel.threads_, .initializers_last = true, .entries = settings_.entries};
   for (const auto& [name, value, is_largest] : kernel.held_) {
     options.initializers.emplace_back(name, weights_[value]);
     weights_.Begin(*weights_.StretchOf(value), weights_[value].bytes());
   }
-  for (size_t form = 0; !made->session; ++form) {
+  const boost::scope::scope_exit release([&] {
+    for (const Kernel::Held& held : kernel.held_)
+      weights_.End(*weights_.StretchOf(held.value), weights_[held.value].bytes(), /*keep=*/false);
+  });
+  for (size_t form = 0;; ++form) {
     onnx::ModelProto proto;
     if (kernel.is_whole_graph_) {
       proto = model_.proto();
@@ -351,25 +350,56 @@ std::shared_ptr<const Kernel::Made> KernelCache::Make(Kernel& kernel) {
     }
     weights_.CopyInto(proto);
     try {
-      made->session = runtime::Open(proto, options);
+      return runtime::Open(proto, options);
     } catch (const Error&) {
       if (kernel.is_whole_graph_ || form + 1 == kernel.models_.size()) throw;
     }
   }
+}
+
+// Packed weights that find no room are made within the run's own reservation, and then streamed.
+// If they cannot be, and no mapped weights can give way to them, the kernel lives for one call.
+std::shared_ptr<const Kernel::Made> KernelCache::Make(Kernel& kernel, runtime::Account& run) {
+  const auto made = std::make_shared<Kernel::Made>();
+  int64_t demanded = 0;
+  const boost::scope::scope_exit give_back([&] { run.Remove(demanded); });
+  while (!made->session) {
+    runtime::Account& packed = made->packed.emplace(settings_.pool, runtime::Account::Kind::kSpare);
+    packed.Insist(kernel.spare_bytes_);
+    packed.set_may_refuse(false);
+    packed.set_takes_new_pages(kernel.holds_weights());
+    const int64_t cap =
+        kernel.spare_bytes_ + kernel.packing_bytes_ + kUnplannedPackingBytes + demanded;
+    if (kernel.has_weights_ && packed.has_limit()) packed.set_cap(cap);
+    try {
+      const runtime::Account::Use use(packed);
+      made->session = Open(kernel);
+    } catch (const Error&) {
+      const int64_t more = packed.shortfall().value_or(0) - cap;
+      if (!kernel.has_weights_ || more <= 0) throw;
+      made->packed.reset();
+      run.Demand(more + demanded / 8);
+      demanded += more + demanded / 8;
+    }
+  }
+  const bool has_room = !made->packed->shortfall();
+  const int64_t bytes = made->packed->held();
   NoteStillRead(kernel, *made);
-  if (kernel.held_.empty() || MoveToFiles(kernel, *made, has_room) || has_room) kernel.made_ = made;
+  if (!kernel.has_weights_ || (kernel.holds_weights() && MoveToFiles(kernel, *made, has_room)) ||
+      has_room || weights_.GiveWay(bytes) >= bytes)
+    kernel.made_ = made;
   return made;
 }
 
-void KernelCache::Run(Kernel& kernel, std::span<const OrtValue* const> inputs,
-                      std::span<OrtValue*> outputs) {
+void KernelCache::Run(Kernel& kernel, runtime::Account& run,
+                      std::span<const OrtValue* const> inputs, std::span<OrtValue*> outputs) {
   std::unique_lock lock(runtime::SessionsLock());
   const bool keeps = TakeTurnToKeep(kernel);
   std::shared_ptr<const Kernel::Made> made = kernel.made_;
   if (!made || made->session->HasLostItsThreads()) {
     Evict(kernel);
     kernel.made_ = made = nullptr;
-    made = Make(kernel);
+    made = Make(kernel, run);
   }
   lock.unlock();
   for (const Weights::Stretch* stretch : made->still_read) weights_.Begin(*stretch, stretch->bytes);
@@ -397,7 +427,7 @@ int64_t KernelCache::packed_bytes() const {
 void KernelCache::GiveWay(int64_t bytes) {
   for (Kernel& kernel : kernels_ | std::views::values) {
     if (bytes <= 0 || !kernel.made_ || !kernel.made_->packed ||
-        (kernel.held_.empty() && kernel.spare_bytes_ == 0) || kernel.made_.use_count() > 1)
+        (!kernel.has_weights_ && kernel.spare_bytes_ == 0) || kernel.made_.use_count() > 1)
       continue;
     bytes -= kernel.made_->packed->held();
     kernel.made_.reset();

@@ -25,6 +25,7 @@ struct KernelRequest {
   std::vector<KernelOperand> inputs;
   // Whether its scratch is known beforehand. If not, it may have to be refused an allocation.
   bool is_bounded = true;
+  int64_t packing_bytes = 0;  // That a run's plan leaves for making it.
 };
 
 class Kernel;
@@ -75,6 +76,8 @@ class Kernel {
   int threads_ = 1;
   bool is_whole_graph_ = false;
   bool reads_unwritten_ = false;
+  bool has_weights_ = false;  // Held ones, or small ones inside its model.
+  int64_t packing_bytes_ = 0;
   bool is_known_ = true;        // To the table of kernels.
   std::vector<Kernel*> links_;  // Of a chain.
   // A chain has packed the same weights, and only the one that is in use keeps them resident.
@@ -99,22 +102,21 @@ class KernelCache {
   // The whole model as one kernel. It takes the inputs that are no weights.
   Kernel& WholeGraph();
 
-  // As Session::Run.
-  void Run(Kernel& kernel, std::span<const OrtValue* const> inputs, std::span<OrtValue*> outputs);
+  // As Session::Run. If making the kernel takes more than was planned, that is demanded of `run`.
+  void Run(Kernel& kernel, runtime::Account& run, std::span<const OrtValue* const> inputs,
+           std::span<OrtValue*> outputs);
 
   int64_t packed_bytes() const;
   // Drops packed weights that no file holds. They are packed again when they are needed.
   void GiveWay(int64_t bytes);
-
-  // What a kernel may take while it packs weights of this size.
-  static int64_t PackingBytes(int64_t weight_bytes) { return weight_bytes + weight_bytes / 2; }
 
  private:
   std::string KeyOf(const KernelRequest& request);
   onnx::ModelProto ModelOf(const KernelRequest& request, bool with_ranks, Kernel& kernel);
   onnx::ModelProto ModelOf(const ChainRequest& request, Kernel& chain) const;
   int ThreadsFor(const KernelRequest& request);
-  std::shared_ptr<const Kernel::Made> Make(Kernel& kernel);
+  std::shared_ptr<const Kernel::Made> Make(Kernel& kernel, runtime::Account& run);
+  std::unique_ptr<const runtime::Session> Open(const Kernel& kernel);
   void NoteStillRead(const Kernel& kernel, Kernel::Made& made);
   void Evict(const Kernel& kernel);
   bool TakeTurnToKeep(Kernel& kernel);

@@ -9,7 +9,6 @@ namespace {
 constexpr int64_t kGateBytesPerCall = 1 << 20;
 constexpr int64_t kScoreBytesPerCall = 2 << 20;
 constexpr int64_t kLeastTokensPerCall = 32;
-constexpr size_t kWeightsOfRows = 14;  // An input of QMoE.
 constexpr int64_t kBlocks = 4;
 // Measured with AVX2 and AVX-512. One row has a kernel of its own.
 constexpr int64_t kMostSwappedRows = 96;
@@ -41,7 +40,7 @@ bool IsRecurrent(const Node& node) { return node.Is("LSTM") || node.Is("GRU") ||
 
 bool IsRouted(const parts::Net& net, const rewrite::Op& op, const Settings& settings) {
   if (op.node == nullptr || !stock::RoutesToExperts(*op.node) || !op.Input(1) || !op.Input(2) ||
-      op.Input(kWeightsOfRows) ||
+
       (HoldsWeights(*op.node) && !settings.pool->limit() && !settings.least_memory))
     return false;
   const parts::NetTensor& input = net[op.inputs[0]];
@@ -50,9 +49,12 @@ bool IsRouted(const parts::Net& net, const rewrite::Op& op, const Settings& sett
       scores.dims[0] * input.dims.back() != input.Elements() || op.Int("k", 1) < 1 ||
       op.Int("k", 1) > scores.dims[1])
     return false;
+  if (op.Input(kRouterWeightsSlot) && net[op.inputs[kRouterWeightsSlot]].dims != scores.dims)
+    return false;
   return std::all_of(op.inputs.begin() + 2, op.inputs.end(), [&](parts::TensorId id) {
-    return !id || (net[id].role == parts::Role::kWeight && net[id].rank() > 0 &&
-                   net[id].dims[0] == scores.dims[1]);
+    return !id || id == op.Input(kRouterWeightsSlot) ||
+           (net[id].role == parts::Role::kWeight && net[id].rank() > 0 &&
+            net[id].dims[0] == scores.dims[1]);
   });
 }
 

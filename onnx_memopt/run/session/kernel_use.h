@@ -15,6 +15,8 @@ bool IsRecurrent(const Node& node);
 // packing takes several times the size of them all.
 bool IsRouted(const parts::Net& net, const rewrite::Op& op, const Settings& settings);
 inline constexpr int64_t kMostRoutedRows = 128;
+inline constexpr size_t kRouterWeightsSlot =
+    14;  // Like the scores, they have a row for each token.
 // How many time steps a recurrent layer is called for at a time, or how many tokens causal
 // attention is. Nothing if all.
 std::optional<int64_t> StepsPerCall(const parts::Net& net, const rewrite::Op& op);

@@ -241,7 +241,7 @@ class Lowerer {
   }
 
   void LowerKernel(const rewrite::Op& op, Step& step, int64_t calls) {
-    KernelRequest request{op};
+    KernelRequest request{.op = op, .packing_bytes = step.packing_bytes};
     const Scratch scratch =
         draft_.is_lone ? Scratch{op.scratch, false, op.scratch} : ScratchOf(net_, op, settings_);
     request.is_bounded = scratch.is_bound;
@@ -262,7 +262,10 @@ class Lowerer {
         continue;
       }
       step.inputs.push_back(RegisterOf(id));
-      if (is_routed && slot >= 2 && !weights_.ExpertsOf(net_[id].source).empty()) {
+      if (is_routed && (slot == 1 || slot == kRouterWeightsSlot))
+        step.parted->by_row.push_back(step.inputs.size() - 1);
+      if (is_routed && slot >= 2 && slot != kRouterWeightsSlot &&
+          !weights_.ExpertsOf(net_[id].source).empty()) {
         step.parted->experts.push_back(weights_.ExpertsOf(net_[id].source));
       } else {
         NoteWeight(step, id, calls);

@@ -102,6 +102,7 @@ struct Step {
     // and their two lengths.
     Few<size_t> state_inputs;
     std::vector<std::span<Weights::Stretch* const>> experts;  // For each operand that has them.
+    Few<size_t> by_row;  // A mixture's other inputs with a row for each token.
     bool keeps_experts = true;
     Kernel* combine = nullptr;
     Kernel* weigh = nullptr;  // For a mean.

@@ -362,15 +362,19 @@ class PhaseDrafter::Builder {
     const bool routes = IsRouted(net_, op, drafter_.settings_);
     const bool holds = HoldsWeights(*op.node) && !routes;
     detail.needs_whole_weights = detail.reads_rows || holds;
+    int64_t held = 0;
     for (const TensorId input : op.inputs) {
       if (!input || net_[input].role != Role::kWeight) continue;
-      if (holds) detail.packing_bytes += KernelCache::PackingBytes(net_[input].bytes);
+      if (holds) held += net_[input].bytes;
       if (const auto experts = drafter_.weights_.ExpertsOf(net_[input].source);
           routes && !experts.empty())
         detail.unread_bytes +=
             net_[input].bytes -
             op.Int("k", 1) * runtime::Pool::Footprint(std::ssize(experts[0]->bytes));
     }
+    if (held > 0)
+      detail.packing_bytes = stock::PackingBytes(
+          *op.node, op.Input(0) ? net_[op.inputs[0]].type : ElementType::kUndefined, held);
     return detail;
   }
 

@@ -106,8 +106,8 @@ void StepRunner::Attend(const Step& step) {
     // A padded prompt is called whole. The kernel could not be refused its scores, so room for them
     // is tried here.
     const int64_t calls = (tokens + step.parted->unit - 1) / step.parted->unit;
-    if (account_.has_limit())
-      ValueRef::Allocate(ElementType::kUint8, SpanOf({CheckedMul(step.scratch, calls)}));
+    account_.Demand(CheckedMul(step.scratch, calls));
+    account_.Remove(step.scratch * calls);
     return RunKernel(step);
   }
   const ValueRef output = Make(step.results[0]);
@@ -177,7 +177,8 @@ void StepRunner::Route(const Step& step) {
       }
     });
     inputs[0] = RowsOf(input, 0, group);
-    inputs[1] = RowsOf(scores, 0, group);
+    for (const size_t slot : parted.by_row)
+      inputs[slot] = RowsOf(registers_[step.inputs[slot]], 0, group);
     CallInto(*step.kernel, inputs, RowsOf(output, 0, group));
   }
 }

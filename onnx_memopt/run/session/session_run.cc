@@ -128,7 +128,8 @@ bool SessionRun::RunWhole() {
   trial.set_cap(kMostWholeBytes);
   try {
     const Account::Use use(trial);
-    engine_.kernels_.Run(kernel, {inputs.data(), inputs.size()}, {outputs.data(), outputs.size()});
+    engine_.kernels_.Run(kernel, trial, {inputs.data(), inputs.size()},
+                         {outputs.data(), outputs.size()});
   } catch (const runtime::OrtError&) {
     // Any other failure comes again, and then names its node.
     if (trial.shortfall()) engine_.may_run_whole_ = false;

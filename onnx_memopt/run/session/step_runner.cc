@@ -134,7 +134,7 @@ void StepRunner::Call(Kernel& kernel, const Few<ValueRef>& inputs, std::span<Ort
     account_.set_may_refuse(true);
     account_.set_clears_blocks(false);
   });
-  kernels_.Run(kernel, {arguments.data(), arguments.size()}, outputs);
+  kernels_.Run(kernel, account_, {arguments.data(), arguments.size()}, outputs);
   if (account_.shortfall()) throw std::bad_alloc();
 }
 

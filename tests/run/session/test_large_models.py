@@ -8,6 +8,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from session_kit import (
+    MIB,
     assert_close,
     assert_like_stock,
     measure_in_child,
@@ -28,20 +29,20 @@ def child(tmp_path):
     return functools.partial(measure_in_child, tmp_path)
 
 
-def int4_product(g, x, depth, columns, zero_points=False, bias=False):
-    blocks = depth // 32
+def int4_product(g, x, depth, columns, zero_points=False, bias="", block=32):
+    blocks = depth // block
     return g.MatMulNBits(
         x,
-        g.rng.integers(0, 256, (columns, blocks, 16), "uint8"),
+        g.rng.integers(0, 256, (columns, blocks, block // 2), "uint8"),
         g.weight(columns * blocks, fan_in=20 * depth),
         g.rng.integers(0, 256, columns * ((blocks + 1) // 2), "uint8") if zero_points else "",
         "",
-        g.weight(columns) if bias else "",
+        bias,
         domain=MICROSOFT,
         K=depth,
         N=columns,
         bits=4,
-        block_size=32,
+        block_size=block,
         accuracy_level=4,
     )
 
@@ -54,7 +55,7 @@ def int4_stack(layers, width):
     return g.model(x)
 
 
-def mixture(quantized, experts=24, width=256, layers=2):
+def mixture(quantized, experts=24, width=256, layers=2, weighed=False):
     g = Graph()
     x = g.input([1, "rows", width])
     for _ in range(layers):
@@ -69,6 +70,7 @@ def mixture(quantized, experts=24, width=256, layers=2):
                 for count, rows, columns in shapes
             )
             node, operands = g.QMoE, (*first, "", *second)
+            operands += (*[""] * 7, g.Sigmoid(scores)) if weighed else ()
         else:
             first, second = (g.weight(*shape, fan_in=width) for shape in shapes)
             node, operands = g.MoE, (first, "", second)
@@ -100,6 +102,16 @@ def test_filters_that_are_converted_as_a_stream_give_stock_results(seed):
     assert_like_stock(session, model, feeds, 1e-2 if dtype == "float16" else 1e-5)
 
 
+def test_float16_filters_are_rounded_as_in_onnx_runtime():
+    g = Graph(opset=17, dtype="float16")
+    filters = g.weight(16, 64, 1, 1)
+    filters[:3, 0, 0, 0] = np.nan, np.inf, 60000
+    y = g.Mul(g.Conv(g.input([1, 64, 8, 8]), filters), 2 + abs(g.weight(16, 1, 1)))
+    model = g.model(y).SerializeToString()
+    session = onnx_memopt.InferenceSession(model, options(), memory="16MiB")
+    assert_like_stock(session, model, {"x": np.eye(64, dtype="float16").reshape(1, 64, 8, 8)}, 0)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_a_first_load_keeps_a_limit_below_one_layers_filters(dtype, child, cache, tmp_path):
     g = Graph(opset=17, dtype=dtype)
@@ -116,10 +128,53 @@ def test_a_first_load_keeps_a_limit_below_one_layers_filters(dtype, child, cache
 @pytest.mark.parametrize("extras", [False, True])
 def test_one_int4_product_larger_than_the_limit(extras, child):
     g = Graph()
-    y = int4_product(g, g.input(["rows", 1056]), 1056, 50_001, zero_points=extras, bias=extras)
+    bias = g.weight(50_001) if extras else ""
+    y = int4_product(g, g.input(["rows", 1056]), 1056, 50_001, zero_points=extras, bias=bias)
     peak, was_refused = child(g.model(y), {"x": noise(3, 1056)}, within(24))
     assert not was_refused
     assert peak <= 24
+
+
+def small_blocks(dtype):
+    g = Graph(dtype=dtype)
+    y = int4_product(g, g.input([1, 2048]), 2048, 6000, block=16)
+    return g.model(y), noise(1, 2048).astype(dtype)
+
+
+def grouped_filters(layers, groups, size):
+    g = Graph()
+    x, steps = g.input([1, 512, 1, 1], dtype="uint8"), (0.02, np.uint8(128))
+    for _ in range(layers):
+        filters = g.rng.integers(-99, 99, (512, 512 // groups, size, size), "int8")
+        operands = *steps, filters, 0.02, np.int8(0), 0.5, np.uint8(128)
+        x = g.QLinearConv(x, *operands, group=groups, auto_pad="SAME_UPPER")
+    return g.model(x), np.ones((1, 512, 1, 1), "uint8")
+
+
+PACKED_MUCH_LARGER = {
+    "small blocks": lambda: small_blocks("float32"),
+    "float16 scales": lambda: small_blocks("float16"),
+    "narrow groups": lambda: grouped_filters(2, 256, 31),
+    "small filters": lambda: grouped_filters(12, 128, 3),
+}
+
+
+@pytest.mark.parametrize("name", PACKED_MUCH_LARGER)
+def test_packing_keeps_the_least_limit_that_is_accepted(name, child, tmp_path):
+    model, x = PACKED_MUCH_LARGER[name]()
+    onnx.save(model, tmp_path / "m.onnx")
+    limit = tightest(tmp_path / "m.onnx", {"x": x})[1] / MIB + 0.1
+    peak, was_refused = child(model, {"x": x}, within(f"{limit:.2f}", tolerance=1e-2))
+    assert not was_refused
+    assert peak <= limit
+
+
+def test_an_int4_product_with_a_computed_bias():
+    g = Graph()
+    y = int4_product(g, g.input([2, 64]), 64, 48, bias=g.Neg(g.input([48], "bias")))
+    model = g.model(y).SerializeToString()
+    session = onnx_memopt.InferenceSession(model, options(), memory="16MiB")
+    assert_like_stock(session, model, {"x": noise(2, 64), "bias": noise(48)})
 
 
 def test_packed_weights_are_not_private_to_a_process(child):
@@ -170,6 +225,13 @@ def test_only_the_routed_experts_take_memory(quantized, rows, child):
     peak, was_refused = child(model, {"x": rows}, within(10))
     assert not was_refused
     assert peak <= 10
+
+
+def test_router_weights_follow_their_tokens(child):
+    model = mixture(quantized=True, experts=96, weighed=True)
+    peak, was_refused = child(model, {"x": noise(1, 40, 256)}, within(8))
+    assert not was_refused
+    assert peak <= 8
 
 
 def upscaler(seed, channels=16, depth=5):
