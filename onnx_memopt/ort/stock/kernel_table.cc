@@ -305,8 +305,7 @@ const KernelFacts& FactsOf(const Node& node) {
 }
 
 bool RoutesToExperts(const Node& node) {
-  return node.domain == kMicrosoftDomain && FactsOf(node).scratch == Experts &&
-         node.Int("use_sparse_mixer", 0) == 0;
+  return node.domain == kMicrosoftDomain && FactsOf(node).scratch == Experts;
 }
 
 std::optional<int64_t> MostScratch(const KernelRun& run) {
