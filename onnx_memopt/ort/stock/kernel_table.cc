@@ -318,13 +318,13 @@ std::optional<int64_t> MostScratch(const KernelRun& run) {
 }
 
 // MatMulNBits keeps its codes, and a scale and a sum for each block, and packs from a copy of the
-// scales. It has one more number for each block with float16, and one more with 8 bits.
+// scales. It has two more numbers for each block with float16, and one more with 8 bits.
 int64_t PackingBytes(const Node& node, ElementType input_type, int64_t weight_bytes) {
   const int64_t usual = weight_bytes + weight_bytes / 2;
   if (FactsOf(node).scratch != PackedProduct || weight_bytes == 0) return usual;
   const int64_t block = std::max<int64_t>(node.Int("block_size", 1), 1);
   const int64_t bits = node.Int("bits", 4);
-  const int64_t numbers = 3 + (input_type == ElementType::kFloat16 ? 1 : 0) + (bits == 8 ? 1 : 0);
+  const int64_t numbers = 3 + (input_type == ElementType::kFloat16 ? 2 : 0) + (bits == 8 ? 1 : 0);
   return Times(node.Int("N", 0), (node.Int("K", 0) + block - 1) / block,
                Times(block, bits) / 8 + numbers * kFloatBytes);
 }
