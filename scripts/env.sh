@@ -3,18 +3,17 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 prefix=$root/.conda
 
-# create_environment FILE
+# create_environment FILE PREFIX, for the platform that CONDA_SUBDIR names or else for this one
 create_environment() {
   local tool
-  for tool in micromamba mamba conda; do
-    if command -v $tool >/dev/null; then
-      CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-        $tool env create --quiet --prefix "$prefix" --file "$1"
-      return
-    fi
-  done
-  python3 -m pip install --quiet --upgrade --target "$root/.conda-tools" py-rattler pyyaml
-  PYTHONPATH=$root/.conda-tools python3 "$root/scripts/create_environment.py" "$1" "$prefix"
+  if tool=$(command -v micromamba || command -v mamba || command -v conda); then
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$2" --file "$1"
+  else
+    python3 -m pip install --quiet --upgrade --target "$root/.conda-tools" py-rattler pyyaml
+    PYTHONPATH=$root/.conda-tools python3 "$root/scripts/create_environment.py" "$1" "$2"
+  fi
+  [[ ${CONDA_SUBDIR:-$(uname -m)} != *aarch64 ]] ||
+    python3 "$root/scripts/relax_libstdcxx.py" "$2/lib"
 }
 
 wanted=$(<"$root/environment.yml")
@@ -25,7 +24,7 @@ if [[ $(cat "$prefix/environment.yml" 2>/dev/null) != "$wanted"* ]]; then
   rm -rf "$prefix"
   mkdir -p "$root/.conda-tools"
   echo "$wanted" >"$root/.conda-tools/environment.yml"
-  create_environment "$root/.conda-tools/environment.yml" >&2
+  create_environment "$root/.conda-tools/environment.yml" "$prefix" >&2
   mv "$root/.conda-tools/environment.yml" "$prefix/"
 fi
 

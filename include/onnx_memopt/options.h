@@ -68,6 +68,7 @@ struct PrepareOptions {
   bool last_token = false;                       // --last-token
   std::function<void(std::string_view line)> progress = nullptr;
   bool as_operator = false;  // --operator
+  bool auto_memory = false;  // --memory auto
 };
 
 struct CompileOptions {

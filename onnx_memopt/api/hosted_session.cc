@@ -9,6 +9,7 @@
 #include "onnx_memopt/run/operator/custom_operator.h"
 #include "onnx_memopt/run/operator/host_options.h"
 #include "onnx_memopt/run/operator/wrapper.h"
+#include "onnx_memopt/run/prepare/machine_pool.h"
 
 namespace onnx_memopt {
 namespace {
@@ -26,6 +27,7 @@ std::atomic<const OrtApiBase*> host_library = nullptr;
 
 // Guarded by SessionsLock().
 bool process_wants_least = false;
+bool process_wants_auto = false;
 std::shared_ptr<runtime::Pool>& ProcessPool() {
   static auto* const pool = new std::shared_ptr(std::make_shared<runtime::Pool>());
   return *pool;
@@ -62,10 +64,11 @@ OrtStatus* RegisterWithHost(OrtSessionOptions* options, const OrtApiBase* host) 
   return host->GetApi(1)->CreateStatus(ORT_FAIL, error.what());
 }
 
-void SetProcessMemory(std::optional<int64_t> bytes, bool least) {
+void SetProcessMemory(std::optional<int64_t> bytes, bool least, bool automatic) {
   const std::scoped_lock lock(runtime::SessionsLock());
   if (bytes != ProcessPool()->limit()) ProcessPool() = std::make_shared<runtime::Pool>(bytes);
   process_wants_least = least;
+  process_wants_auto = automatic;
 }
 
 struct HostedSession::Parts {
@@ -95,12 +98,12 @@ std::unique_ptr<HostedSession> HostedSession::Open(const ModelSource& source,
   session::LoadOptions loading = ForLoading(options);
   {
     const std::scoped_lock lock(runtime::SessionsLock());
-    loading.pool = ProcessPool();
+    loading.pool = process_wants_auto ? session::MachinePool() : ProcessPool();
     loading.preparer.least_memory |= process_wants_least && !loading.preparer.memory;
   }
   const session::PreparerOptions& asked = loading.preparer;
-  const bool is_required = asked.memory || loading.pool->limit() || asked.arena_budget ||
-                           asked.last_token || !asked.state.empty();
+  const bool is_required = asked.memory || asked.auto_memory || loading.pool->limit() ||
+                           asked.arena_budget || asked.last_token || !asked.state.empty();
   loading.inspect = [&](session::Original& original) {
     shown->ApplyTo(original);
     const Model& model = original.model();

@@ -18,7 +18,7 @@ namespace onnx_memopt {
 OrtStatus* RegisterWithHost(OrtSessionOptions* options, const OrtApiBase* host);
 
 // Sets the limit that later sessions without one of their own share.
-void SetProcessMemory(std::optional<int64_t> bytes, bool least);
+void SetProcessMemory(std::optional<int64_t> bytes, bool least, bool automatic);
 
 class HostedSession {
  public:

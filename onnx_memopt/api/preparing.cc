@@ -47,6 +47,8 @@ std::string TextOf(session::Preparation& made, const Model& model,
     text +=
         Format("A session keeps within {}.\nIt refuses an input for which that is too little.\n",
                HumanBytes(*memory));
+  if (made.prepared().auto_memory)
+    text += "A session takes its limit from the machine that it runs on.\n";
   if (outlook.longest)
     text += Format("The longest context that fits has {} up to {}.\n",
                    Quoted(outlook.longest->first), outlook.longest->second);
@@ -82,15 +84,18 @@ session::PreparerOptions ForPreparer(const PrepareOptions& options) {
   if (options.plan.reuse && options.plan.reuse->addto)
     Fail("{} addto cannot be honoured: no kernel of ONNX Runtime adds into its output",
          Option("--reuse"));
-  if (options.memory &&
-      (options.least_memory || *options.memory < 0 || *options.memory > session::kAllBytes))
-    Fail("{} takes either a size, from 0 up, or least", Option("--memory"));
+  if (std::ranges::count(
+          std::array{options.memory.has_value(), options.least_memory, options.auto_memory}, true) >
+          1 ||
+      options.memory.value_or(0) < 0 || options.memory > session::kAllBytes)
+    Fail("{} takes either a size, from 0 up, or auto, or least", Option("--memory"));
   PlannerOptions plan = ForPlanner(options.plan, nullptr);
   return {.assumptions = std::move(plan.assumptions),
           .state = std::move(plan.state),
           .arena_budget = options.plan.budget,
           .memory = options.memory,
           .least_memory = options.least_memory,
+          .auto_memory = options.auto_memory,
           .last_token = options.last_token,
           .optimizer = {.progress = options.progress}};
 }

@@ -13,6 +13,7 @@ struct ExecArguments {
   std::vector<std::string> command;
   std::optional<int64_t> memory;
   bool least_memory = false;
+  bool auto_memory = false;
   bool report = false;
 };
 
@@ -54,7 +55,8 @@ void AddExecCommand(CLI::App& program) {
   Command command(program, "exec",
                   "Run a Python program with our session in place of ONNX Runtime's");
   command.Positional("COMMAND", arguments->command, "The program and its arguments, after --");
-  command.Add("--memory", "SIZE|least", IntoMemory(arguments->memory, arguments->least_memory),
+  command.Add("--memory", "SIZE|auto|least",
+              IntoMemory(arguments->memory, arguments->least_memory, arguments->auto_memory),
               "All that the sessions of each process may use together");
   command.Add("--report", "", Into(arguments->report),
               "Print what became of each model when a process ends");
@@ -65,9 +67,10 @@ void AddExecCommand(CLI::App& program) {
     BecomeCommand(
         arguments->command,
         {{"PYTHONPATH", StartupFolder().string() + (has_search ? Format(":{}", search) : "")},
-         {"ONNX_MEMOPT_EXEC_MEMORY", arguments->least_memory ? "least"
-                                     : arguments->memory     ? std::to_string(*arguments->memory)
-                                                             : ""},
+         {"ONNX_MEMOPT_EXEC_MEMORY", arguments->least_memory  ? "least"
+                                     : arguments->auto_memory ? "auto"
+                                     : arguments->memory      ? std::to_string(*arguments->memory)
+                                                              : ""},
          {"ONNX_MEMOPT_EXEC_REPORT", arguments->report ? "1" : ""}});
   });
 }

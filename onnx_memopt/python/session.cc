@@ -67,7 +67,7 @@ void DefineSession(nb::module_& module) {
   module.def("set_process_memory", [](const nb::dict& keywords) {
     const auto options = FromKeywords<PrepareOptions>(keywords);
     ForPreparer(options);
-    SetProcessMemory(options.memory, options.least_memory);
+    SetProcessMemory(options.memory, options.least_memory, options.auto_memory);
   });
   module.def("open_session", OpenSession, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());

@@ -8,6 +8,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/model/io/erase_if.h"
 #include "onnx_memopt/model/io/patch.h"
 #include "onnx_memopt/model/io/uses.h"
 #include "onnx_memopt/model/ops/operator.h"
@@ -159,7 +160,7 @@ class Cutter {
       }
     }
     onnx::GraphProto& graph = patch.Graph();
-    google::protobuf::erase_if(*graph.mutable_value_info(), [&](const onnx::ValueInfoProto& info) {
+    EraseIf(*graph.mutable_value_info(), [&](const onnx::ValueInfoProto& info) {
       return cut_.contains(model_.Find(kMainScope, info.name()));
     });
     for (onnx::ValueInfoProto& output : *graph.mutable_output()) {

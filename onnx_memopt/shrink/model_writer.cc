@@ -7,6 +7,7 @@
 #include <set>
 
 #include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/model/io/erase_if.h"
 #include "onnx_memopt/model/io/external_data.h"
 #include "onnx_memopt/model/shapes/elements.h"
 #include "onnx_memopt/shrink/chunk_loop_writer.h"
@@ -280,8 +281,8 @@ class GraphWriter {
       return value && (names_[TensorOf(value)].empty() || body_of_.contains(TensorOf(value))) &&
              original_[value].sparse == nullptr;
     };
-    google::protobuf::erase_if(*graph_.mutable_value_info(), is_gone);
-    google::protobuf::erase_if(*graph_.mutable_input(), is_gone);
+    EraseIf(*graph_.mutable_value_info(), is_gone);
+    EraseIf(*graph_.mutable_input(), is_gone);
   }
 
   const Model& original_;
@@ -350,7 +351,7 @@ void EnforceAssumptions(const Model& original, const Net& net, onnx::GraphProto&
   };
   for (const ValueId input : net.assumed_defaults)
     enforced.defaults.emplace_back(original[input].name);
-  google::protobuf::erase_if(*graph.mutable_input(), [&](const onnx::ValueInfoProto& input) {
+  EraseIf(*graph.mutable_input(), [&](const onnx::ValueInfoProto& input) {
     return net.assumed_defaults.contains(value_of(input));
   });
   for (auto* infos : {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {

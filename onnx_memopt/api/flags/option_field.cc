@@ -224,10 +224,12 @@ Setter Into(std::optional<ReuseKinds>& field) {
   });
 }
 
-Setter IntoMemory(std::optional<int64_t>& bytes, bool& least) {
-  return {FlagForm::kOnce, [&bytes, &least](std::string_view flag, const OptionValue& given) {
-            least = As<std::string>(given) != nullptr && TextOf(flag, given) == "least";
-            bytes = least ? std::nullopt : std::optional(BytesIn(flag, given));
+Setter IntoMemory(std::optional<int64_t>& bytes, bool& least, bool& automatic) {
+  return {FlagForm::kOnce, [&](std::string_view flag, const OptionValue& given) {
+            const std::string* const word = As<std::string>(given);
+            least = word != nullptr && *word == "least";
+            automatic = word != nullptr && *word == "auto";
+            bytes = least || automatic ? std::nullopt : std::optional(BytesIn(flag, given));
           }};
 }
 

@@ -57,8 +57,8 @@ Setter Into(std::optional<ReuseKinds>& field);
 
 // A number of bytes, or a size with a unit.
 Setter IntoBytes(std::optional<int64_t>& field);
-// The same, or the word "least".
-Setter IntoMemory(std::optional<int64_t>& bytes, bool& least);
+// The same, or one of the words "least" and "auto".
+Setter IntoMemory(std::optional<int64_t>& bytes, bool& least, bool& automatic);
 Setter IntoPercent(double& field);
 // A number, a range or a relation for each name.
 Setter IntoDims(PlanOptions& options);

@@ -75,7 +75,8 @@ OptionFields FieldsOf(ShrinkOptions& options) {
 
 OptionFields FieldsOf(PrepareOptions& options) {
   OptionFields own = {
-      {"--memory", "memory", "SIZE|least", IntoMemory(options.memory, options.least_memory),
+      {"--memory", "memory", "SIZE|auto|least",
+       IntoMemory(options.memory, options.least_memory, options.auto_memory),
        "All that a session may use: the arena, scratch and weights"},
       {"--operator", "as_operator", "", Into(options.as_operator),
        "Write a model of one custom node, which any program can run with libonnx_memopt_ort.so"},

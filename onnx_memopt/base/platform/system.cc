@@ -2,30 +2,25 @@
 
 #include <malloc.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <fstream>
 #include <set>
+#include <sstream>
 #include <string>
+
+#include "onnx_memopt/base/platform/pages.h"
+#include "onnx_memopt/base/text.h"
 
 namespace onnx_memopt {
 namespace {
 
-// 0 where the system does not say.
-int64_t StatusBytes(std::string_view key) {
-  std::ifstream status("/proc/self/status");
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with(key)) return std::stoll(line.substr(key.size())) * 1024;
-  }
-  return 0;
-}
-
 // For the pages that lie within the bytes, or else for all that they touch.
 void Advise(std::span<const std::byte> bytes, int advice, bool within) {
-  static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const auto page = static_cast<uintptr_t>(PageBytes());
   const auto address = reinterpret_cast<uintptr_t>(bytes.data());
   const uintptr_t begin = (address + (within ? page - 1 : 0)) / page * page;
   const uintptr_t end = (address + bytes.size() + (within ? 0 : page - 1)) / page * page;
@@ -36,8 +31,21 @@ void Advise(std::span<const std::byte> bytes, int advice, bool within) {
 
 }  // namespace
 
-int64_t ResidentBytes() { return StatusBytes("VmRSS:"); }
-int64_t PeakResidentBytes() { return StatusBytes("VmHWM:"); }
+std::optional<int64_t> NumberIn(const std::filesystem::path& file, std::string_view key) {
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line);) {
+    std::istringstream words(line);
+    std::string word;
+    if (!key.empty() && !(words >> word && word == key)) continue;
+    words >> word;
+    const std::optional<int64_t> number = ParseCount(word);
+    return number && words >> word && word == "kB" ? *number * 1024 : number;
+  }
+  return std::nullopt;
+}
+
+int64_t ResidentBytes() { return NumberIn("/proc/self/status", "VmRSS:").value_or(0); }
+int64_t PeakResidentBytes() { return NumberIn("/proc/self/status", "VmHWM:").value_or(0); }
 
 int PhysicalCores() {
   cpu_set_t allowed{};
@@ -53,13 +61,32 @@ int PhysicalCores() {
   return static_cast<int>(cores.size());
 }
 
+#ifdef __aarch64__
+
+Processor ThisProcessor() {
+  constexpr uint64_t kMatrixExtension = 1 << 23;  // HWCAP2_SME, which older headers lack.
+  return {"aarch64", (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0,
+          (getauxval(AT_HWCAP2) & kMatrixExtension) != 0};
+}
+
+// An emulator answers these for the processor that it emulates, but may show the host's cpuinfo.
+std::string ProcessorFeatures() {
+  return std::to_string(getauxval(AT_HWCAP)) + " " + std::to_string(getauxval(AT_HWCAP2));
+}
+
+#else
+
+Processor ThisProcessor() { return {"x86-64"}; }
+
 std::string ProcessorFeatures() {
   std::ifstream info("/proc/cpuinfo");
   std::string line;
-  while (std::getline(info, line) && !line.starts_with("flags") && !line.starts_with("Features")) {
+  while (std::getline(info, line) && !line.starts_with("flags")) {
   }
   return line;
 }
+
+#endif
 
 void TrimHeap() { malloc_trim(0); }
 
@@ -69,8 +96,6 @@ void ReleasePages(std::span<const std::byte> bytes) { Advise(bytes, MADV_DONTNEE
 void MarkInUse(std::span<const std::byte> mapped, bool in_use) {
   Advise(mapped, in_use ? MADV_NORMAL : MADV_RANDOM, !in_use);
 }
-
-int OpenMemoryFile() { return memfd_create("onnx_memopt", MFD_CLOEXEC); }
 
 void EndWithParent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
 

@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/model/io/erase_if.h"
 
 namespace onnx_memopt {
 
@@ -19,9 +20,8 @@ std::string FreshNames::Fresh(std::string_view stem) {
 }
 
 void SetAttribute(const IntAttribute& attribute, onnx::NodeProto& node) {
-  google::protobuf::erase_if(*node.mutable_attribute(), [&](const onnx::AttributeProto& old) {
-    return old.name() == attribute.name;
-  });
+  EraseIf(*node.mutable_attribute(),
+          [&](const onnx::AttributeProto& old) { return old.name() == attribute.name; });
   if (attribute.ints.empty()) return;
   onnx::AttributeProto& added = *node.add_attribute();
   added.set_name(attribute.name);

@@ -6,6 +6,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/model/io/erase_if.h"
 #include "onnx_memopt/model/io/inline_functions.h"
 #include "onnx_memopt/model/io/model_tables.h"
 
@@ -125,8 +126,7 @@ std::optional<std::string_view> Model::Metadata(std::string_view key) const {
 }
 
 void Model::SetMetadata(std::string_view key, std::string value) {
-  google::protobuf::erase_if(*proto_->mutable_metadata_props(),
-                             [&](const auto& entry) { return entry.key() == key; });
+  EraseIf(*proto_->mutable_metadata_props(), [&](const auto& entry) { return entry.key() == key; });
   auto& entry = *proto_->add_metadata_props();
   entry.set_key(key);
   entry.set_value(std::move(value));

@@ -1,4 +1,7 @@
 #include "onnx_memopt/ort/stock/kernel_table.h"
+#include "onnx_memopt/base/platform/system.h"
+#include "onnx_memopt/model/io/constants.h"
+#include "onnx_memopt/model/shapes/declared.h"
 
 #include <algorithm>
 #include <map>
@@ -49,6 +52,18 @@ int64_t Windows(const KernelRun& run, size_t filter_slot, int64_t positions) {
   return Times(run.In(filter_slot).Elements(1), positions, BytesOf(run.In(0).type, 1));
 }
 
+// Only Arm has this kernel. It copies one image, its result and the filters with their channels
+// last, and lays out all the windows of a group, or pointers to them.
+int64_t HalfConvolution(const KernelRun& run) {
+  const Operand& output = run.outputs[0];
+  const int64_t positions = output.Elements(2);
+  const int64_t groups_at_once = output.dims.size() > 4 ? run.node.Int("group", 1) : 1;
+  return BytesOf(output.type, run.In(0).Elements(1) + output.Elements(1)) + run.In(1).Bytes() +
+         std::max(Times(Windows(run, 1, positions), groups_at_once),
+                  Times(run.In(1).Elements(2), positions, kIndexBytes));
+}
+
+// Arm has no blocked layout, so every convolution comes here.
 // For one image of floats, each thread lays out a few windows at a time. For more images or groups,
 // each lays out all the windows of one.
 int64_t Convolution(const KernelRun& run) {
@@ -58,6 +73,7 @@ int64_t Convolution(const KernelRun& run) {
   const int64_t groups = run.node.Int("group", 1);
   const int64_t filters = output.dims[1] / groups;
   const int64_t jobs = Times(output.dims[0], groups);
+  if (output.type == ElementType::kFloat16) return HalfConvolution(run);
   if (output.type != ElementType::kFloat || output.dims.size() > 5)
     return Windows(run, 1, positions);
   if (jobs == 1)
@@ -73,8 +89,10 @@ int64_t IntegerConvolution(const KernelRun& run) {
   const Operand filters = run.In(run.node.op_type == "ConvInteger" ? 1 : 3);
   const int64_t samples = std::max<int64_t>(output.dims[0], 1);
   const int64_t positions = output.Elements(1) / std::max<int64_t>(filters.dims[0], 1);
-  return Times(positions,
-               filters.Elements(1) * run.node.Int("group", 1) + filters.Elements(2) * kIndexBytes) +
+  // With symmetric filters and the channels last, it points to the windows of all samples at once.
+  const int64_t pointers =
+      Times(filters.Elements(2), run.node.Int("channels_last", 0) != 0 ? samples : 1);
+  return Times(positions, filters.Elements(1) * run.node.Int("group", 1) + pointers * kIndexBytes) +
          Times(output.Elements(1), kFloatBytes + 1) + run.In(0).Bytes() / samples + filters.Bytes();
 }
 
@@ -308,11 +326,28 @@ bool RoutesToExperts(const Node& node) {
   return node.domain == kMicrosoftDomain && FactsOf(node).scratch == Experts;
 }
 
+bool MayPutChannelsLast(const Model& model) {
+  const Processor processor = ThisProcessor();
+  if (processor.has_sme) return true;
+  return processor.has_fp16 && std::ranges::any_of(model.values(), [](const Value& value) {
+           return (value.dense != nullptr
+                       ? HeaderOf(*value.dense).type
+                       : ReadDeclared(value.declared).type) == ElementType::kFloat16;
+         });
+}
+
+// With SME, KleidiAI's products and convolutions pack their operands on the heap, and keep some of
+// that for each shape and each thread. Its other kernels take their scratch from the allocator.
+std::optional<std::pair<std::string, std::string>> EntryForLimits() {
+  if (!ThisProcessor().has_sme) return std::nullopt;
+  return std::pair("mlas.disable_kleidiai", "1");
+}
+
 std::optional<int64_t> MostScratch(const KernelRun& run) {
   const auto scratch = FactsOf(run.node).scratch;
   // Kernels for float16 widen their operands, some of them inside a parallel loop.
-  const bool widens =
-      run.In(0).type == ElementType::kFloat16 && !run.node.Is("Cast") && scratch != Experts;
+  const bool widens = run.In(0).type == ElementType::kFloat16 && !run.node.Is("Cast") &&
+                      scratch != Experts && scratch != Convolution;
   if (scratch == nullptr || run.outputs.empty() || widens) return std::nullopt;
   return scratch(run);
 }

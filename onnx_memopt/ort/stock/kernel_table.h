@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
 
 #include "onnx_memopt/model/io/element_type.h"
 #include "onnx_memopt/model/io/model.h"
@@ -53,6 +55,13 @@ const KernelFacts& FactsOf(const Node& node);
 // Whether it is a mixture of experts that reads, for each row of its first input, only the `k`
 // experts with the highest numbers in that row of its second.
 bool RoutesToExperts(const Node& node);
+
+// On Arm, whether the optimizer might move the channels of this model's floating-point images to
+// the last axis. The operators that it then writes are not in this table, and cannot run in parts.
+bool MayPutChannelsLast(const Model& model);
+
+// The configuration entry that the kernels need on this processor, for the table to hold.
+std::optional<std::pair<std::string, std::string>> EntryForLimits();
 
 // Nothing if it is not known.
 std::optional<int64_t> MostScratch(const KernelRun& run);

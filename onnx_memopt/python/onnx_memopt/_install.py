@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Literal
 
-Memory = int | str | Literal["least"] | None
+Memory = int | str | Literal["auto", "least"] | None
 
 _MOST_REPORTS = 1000
 

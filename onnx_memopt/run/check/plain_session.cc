@@ -7,6 +7,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/model/io/erase_if.h"
 #include "onnx_memopt/model/io/patch.h"
 #include "onnx_memopt/model/tensor/array_file.h"
 #include "onnx_memopt/ort/interface/ort_session.h"
@@ -54,7 +55,7 @@ void AppendTrainingStep(const Model& model, const onnx::GraphProto& step, onnx::
 void MakeFeedable(const Model& model, const Shapes& shapes, ValueId weight,
                   onnx::GraphProto& graph) {
   const auto is_it = [&](const auto& entry) { return entry.name() == model[weight].name; };
-  google::protobuf::erase_if(*graph.mutable_initializer(), is_it);
+  EraseIf(*graph.mutable_initializer(), is_it);
   if (std::ranges::none_of(graph.input(), is_it))
     DeclareTensor(model[weight].name, shapes[weight].type, *graph.add_input());
 }

@@ -152,8 +152,12 @@ class SessionKernel {
     if (const auto given = entries.extract(std::string(kThreadsEntry)))
       threads =
           static_cast<int>(std::min<int64_t>(ParseCount(given.mapped()).value_or(0), INT32_MAX));
-    if (const auto given = entries.extract(std::string(kMemoryEntry)))
-      prepared->memory = ParseBytes(given.mapped(), Message{given.key()});
+    if (const auto given = entries.extract(std::string(kMemoryEntry))) {
+      prepared->auto_memory = given.mapped() == "auto";
+      prepared->memory.reset();
+      if (!prepared->auto_memory)
+        prepared->memory = ParseBytes(given.mapped(), Message{given.key()});
+    }
     AddEntries(entries, model, *prepared);
     return OpenEngine(std::move(model), std::move(weights), *prepared, threads);
   }

@@ -4,6 +4,7 @@
 
 #include "onnx_memopt/base/checked.h"
 #include "onnx_memopt/model/io/constants.h"
+#include "onnx_memopt/model/io/erase_if.h"
 #include "onnx_memopt/model/io/external_data.h"
 #include "onnx_memopt/model/io/patch.h"
 #include "onnx_memopt/model/io/uses.h"
@@ -91,9 +92,8 @@ Model SliceLargeProducts(Model model) {
           !std::ranges::all_of(uses.Readers(weight),
                                [&](NodeId reader) { return is_sliced(model[reader]); }))
         continue;
-      google::protobuf::erase_if(
-          *patch.Graph(model[weight].scope).mutable_initializer(),
-          [&](const onnx::TensorProto& one) { return one.name() == model[weight].name; });
+      EraseIf(*patch.Graph(model[weight].scope).mutable_initializer(),
+              [&](const onnx::TensorProto& one) { return one.name() == model[weight].name; });
     }
   }
   return std::move(patch).Apply();

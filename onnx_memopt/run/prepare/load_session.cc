@@ -70,9 +70,10 @@ Ready FromPreparedFile(Model model, const LoadOptions& options) {
   const fs::path folder = options.data_folder.value_or(model.folder());
   Ready ready = ReadFrom(std::move(model), From::kPreparedFile, folder);
   AddEntries(given.optimizer.entries, ready.model, ready.prepared);
-  if (given.memory || given.least_memory) {
+  if (given.memory || given.least_memory || given.auto_memory) {
     ready.prepared.memory = given.memory;
     ready.prepared.least_memory = given.least_memory;
+    ready.prepared.auto_memory = given.auto_memory;
   }
   return ready;
 }

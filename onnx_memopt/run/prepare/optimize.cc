@@ -10,8 +10,10 @@
 #include "onnx_memopt/base/platform/unnamed_file.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/io/constants.h"
+#include "onnx_memopt/model/io/erase_if.h"
 #include "onnx_memopt/model/io/load.h"
 #include "onnx_memopt/ort/interface/one_node.h"
+#include "onnx_memopt/ort/stock/kernel_table.h"
 #include "onnx_memopt/run/prepare/column_slices.h"
 #include "onnx_memopt/run/prepare/sections.h"
 #include "onnx_memopt/run/prepare/stand_in_filters.h"
@@ -53,9 +55,8 @@ void ForEachGraph(onnx::GraphProto& graph, const std::function<void(onnx::GraphP
 void DropRepeatedInitializers(onnx::GraphProto& graph) {
   std::map<std::string, int> left;
   for (const onnx::TensorProto& weight : graph.initializer()) ++left[weight.name()];
-  google::protobuf::erase_if(*graph.mutable_initializer(), [&](const onnx::TensorProto& weight) {
-    return --left[weight.name()] > 0;
-  });
+  EraseIf(*graph.mutable_initializer(),
+          [&](const onnx::TensorProto& weight) { return --left[weight.name()] > 0; });
 }
 
 void NoteBlockChannels(onnx::GraphProto& graph) {
@@ -153,6 +154,8 @@ class Optimizer {
                                     .optimized_path = path,
                                     .entries = options_.entries};
     options.entries[kDisabledKey].insert(0, kUnwantedFusions);
+    if (stock::MayPutChannelsLast(model_))
+      options.entries[kDisabledKey].insert(0, "NhwcTransformer;");
     const UnnamedFile given;
     {
       onnx::ModelProto proto = ModelOfSection(model_, section, types_);
@@ -210,7 +213,7 @@ class Optimizer {
     if (!stand_ins.Recognize(part, bytes_of)) return false;
     for (const ValueId weight : section.hidden) {
       *part.add_initializer() = *model_[weight].dense;
-      google::protobuf::erase_if(*part.mutable_input(), [&](const onnx::ValueInfoProto& input) {
+      EraseIf(*part.mutable_input(), [&](const onnx::ValueInfoProto& input) {
         return input.name() == model_[weight].name && !model_[weight].overridable;
       });
     }

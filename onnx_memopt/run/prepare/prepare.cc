@@ -11,8 +11,10 @@
 #include "onnx_memopt/model/shapes/binding.h"
 #include "onnx_memopt/model/shapes/formula.h"
 #include "onnx_memopt/ort/interface/ort_library.h"
+#include "onnx_memopt/ort/stock/kernel_table.h"
 #include "onnx_memopt/planner/search/named_values.h"
 #include "onnx_memopt/run/prepare/cache.h"
+#include "onnx_memopt/run/prepare/machine_pool.h"
 #include "onnx_memopt/shrink/last_token.h"
 
 namespace onnx_memopt::session {
@@ -56,6 +58,7 @@ Assumptions WithOpenRanges(const Model& model, const PreparerOptions& options) {
 void TakeOptions(const Model& model, const PreparerOptions& options, Prepared& prepared) {
   prepared.memory = options.memory;
   prepared.least_memory = options.least_memory;
+  prepared.auto_memory = options.auto_memory;
   prepared.arena_budget = options.arena_budget;
   const Assumptions assumptions = WithOpenRanges(model, options);
   prepared.sizes = assumptions.ranges;
@@ -102,6 +105,7 @@ Preparation::Preparation(Original& original, const PreparerOptions& options, fs:
   }
   prepared_.weights_digest = weights_.digest;
   prepared_.onnxruntime = runtime::OrtVersion();
+  prepared_.processor = ThisProcessor().Name();
   prepared_.entries = options.optimizer.entries;
   if (std::ranges::count(model_->nodes(), kBlockedDomain, &Node::domain) > 0)
     prepared_.block_channels = BlockChannels();
@@ -134,20 +138,29 @@ Model Preparation::CommitWeights(bool replace, std::vector<std::string>& warning
 
 std::shared_ptr<Engine> OpenEngine(Model model, WeightFile weights, const Prepared& prepared,
                                    int threads, std::shared_ptr<runtime::Pool> pool) {
+  if (!prepared.processor.empty() && prepared.processor != ThisProcessor().Name()) {
+    Fail<CheckFailed>(
+        "{}: it was prepared for another processor, {}, and this one is {}; prepare the original "
+        "again here",
+        Printable(model.path().string()), Printable(prepared.processor), ThisProcessor().Name());
+  }
   if (prepared.block_channels != 0 && prepared.block_channels != BlockChannels()) {
     Fail<CheckFailed>(
         "{}: it was prepared for another processor, which keeps channels in blocks of {}, and this "
         "one has {}; prepare the original again here",
         Printable(model.path().string()), prepared.block_channels, BlockChannels());
   }
+  if (prepared.auto_memory && !(pool && pool->limit())) pool = MachinePool();
   if (prepared.memory || !pool) pool = std::make_shared<runtime::Pool>(prepared.memory);
   std::vector<fs::path> folders;
   if (pool->limit() && weights.mapping) folders = ScratchFolders(weights.mapping->size());
   decltype(Settings::shared_folder) shared_folder;
   if (weights.has_name) shared_folder = [weights] { return PackedFolderOf(weights); };
+  runtime::ConfigEntries entries = prepared.entries;
+  if (const auto entry = stock::EntryForLimits(); entry && pool->limit()) entries.insert(*entry);
   return Engine::Open(std::move(model), std::move(weights),
                       {std::move(pool), prepared.least_memory, prepared.arena_budget, threads,
-                       prepared.entries, prepared.block_channels, prepared.state, prepared.sizes,
+                       std::move(entries), prepared.block_channels, prepared.state, prepared.sizes,
                        std::move(shared_folder), std::move(folders)});
 }
 

@@ -24,6 +24,7 @@ struct PreparerOptions {
   std::optional<int64_t> arena_budget;
   std::optional<int64_t> memory;
   bool least_memory = false;
+  bool auto_memory = false;
   bool last_token = false;
   OptimizerOptions optimizer;
 };

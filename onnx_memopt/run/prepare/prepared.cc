@@ -61,6 +61,8 @@ Prepared PreparedFromJson(const Model& model, std::string_view text) {
       Fail<CheckFailed>(
           "it is stale: it was edited after it was prepared; prepare the original again");
     auto prepared = json.get<Prepared>();
+    prepared.processor = json.value("processor", "");
+    prepared.auto_memory = json.value("auto_memory", false);
     for (const auto& [key, size] :
          {std::pair("memory", &prepared.memory), {"budget", &prepared.arena_budget}}) {
       if (json.contains(key)) *size = json[key].get<int64_t>();
@@ -92,6 +94,8 @@ void EmbedPrepared(Model& model, const Prepared& prepared) {
   json["format"] = kPreparedFormat;
   json["fingerprint"] = Fingerprint(model, {});
   json["tensors_digest"] = DigestOfTensors(model);
+  json["processor"] = prepared.processor;
+  json["auto_memory"] = prepared.auto_memory;
   if (prepared.memory) json["memory"] = *prepared.memory;
   if (prepared.arena_budget) json["budget"] = *prepared.arena_budget;
   model.SetMetadata(kPreparedKey, json.dump(-1, ' ', false, Json::error_handler_t::replace));

@@ -20,11 +20,13 @@ inline constexpr int64_t kAllBytes = int64_t{1} << 60;
 struct Prepared {
   std::string weights_digest;
   std::string onnxruntime;
+  std::string processor;       // Empty in a file that is older than this field.
   int64_t block_channels = 0;  // 0 if no node works on blocks of channels.
   std::map<std::string, std::string> entries;
 
   std::optional<int64_t> memory;
   bool least_memory = false;
+  bool auto_memory = false;
   std::optional<int64_t> arena_budget;
   std::vector<std::pair<std::string, std::string>> state;
   std::map<std::string, DimRange> sizes;

@@ -7,6 +7,7 @@
 
 #include "onnx_memopt/base/checked.h"
 #include "onnx_memopt/base/interrupt.h"
+#include "onnx_memopt/base/platform/pages.h"
 #include "onnx_memopt/model/io/constants.h"
 #include "onnx_memopt/model/io/uses.h"
 #include "onnx_memopt/model/shapes/elements.h"
@@ -17,7 +18,6 @@
 namespace onnx_memopt::session {
 namespace {
 
-constexpr int64_t kPageAlignment = 4096;
 constexpr int64_t kVectorAlignment = 64;
 // Linux caches a file in pieces as large as the writes were, and large pieces are quick to map.
 constexpr size_t kWriteBytes = 2 << 20;
@@ -202,8 +202,7 @@ int64_t WeightWriter::Append(const Source& source) {
         std::find_if(first, end, [&](auto& one) { return one.second.second == digest; });
     if (same != end) return same->second.first;
   }
-  const int64_t alignment =
-      source.size() >= kLeastStreamedBytes ? kPageAlignment : kVectorAlignment;
+  const int64_t alignment = source.size() >= kLeastStreamedBytes ? PageBytes() : kVectorAlignment;
   Put(std::string(AlignUp(size_, alignment) - size_, '\0'));
   const int64_t offset = size_;
   written_.emplace(key, std::pair(offset, digest_of([&](std::string_view piece) { Put(piece); })));

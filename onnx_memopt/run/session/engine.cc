@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/platform/pages.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/shapes/binding.h"
 #include "onnx_memopt/ort/interface/ort_library.h"
@@ -23,6 +24,8 @@ using runtime::ValueRef;
 constexpr int64_t kBytesPerSession = 768 << 10;
 constexpr int64_t kBytesPerStack = 128 << 10;
 constexpr int64_t kBytesPerNode = 3 << 10;
+// Pages that are only partly used: at the ends of heaps, of stacks and of the weights in use.
+constexpr int64_t kPartPages = 16;
 // A model that runs as one kernel holds its weights twice while that is made.
 constexpr int64_t kMostWeightsToRunWhole = 6 << 20;
 
@@ -85,7 +88,8 @@ Engine::Engine(Model model, WeightFile file, Settings settings)
       planner_(model_, program_, weights_, settings_, kernels_, kept_),
       may_run_whole_(MayRunWhole(model_, settings_, weights_)),
       state_account_(settings_.pool, Account::Kind::kKept) {
-  kept_.Insist(kBytesPerSession + kBytesPerStack * (settings_.threads - 1) +
+  kept_.Insist(kBytesPerSession + kPartPages * PageBytes() +
+               kBytesPerStack * (settings_.threads - 1) +
                kBytesPerNode * std::ssize(model_.nodes()) +
                static_cast<int64_t>(model_.proto().SpaceUsedLong()));
   for (const auto& [input, output] : settings_.state) {

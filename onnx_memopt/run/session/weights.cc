@@ -110,7 +110,10 @@ void Weights::Map(ValueId value, runtime::Account& kept) {
     stretch_of_[value] = StretchAt(bytes);
   } else {
     MarkInUse(bytes, true);
-    kept.Insist(length + PageBytes() / 2);
+    // Small weights share their pages.
+    for (size_t at = 0; at < PagesOf(bytes).size(); at += PageBytes()) {
+      if (pages_of_small_.insert(&PagesOf(bytes)[at]).second) kept.Insist(PageBytes());
+    }
   }
 }
 

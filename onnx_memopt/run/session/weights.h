@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "onnx_memopt/base/platform/mapped_file.h"
 #include "onnx_memopt/model/io/model.h"
@@ -117,6 +118,7 @@ class Weights {
   std::map<std::pair<int64_t, int64_t>, Stretch> stretches_;  // By offset and length.
   std::map<ValueId, std::vector<Stretch*>> experts_of_;
   std::deque<Stretch> packed_;  // In the order of their first use.
+  std::set<const std::byte*> pages_of_small_;
   int64_t total_bytes_ = 0;
   std::atomic<int64_t> read_ahead_to_ = 0;  // An offset in the file.
   std::atomic<int> pins_ = 0;

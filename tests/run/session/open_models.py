@@ -1,6 +1,7 @@
 """Networks with dynamic axes, in the forms that exporters give real ones."""
 
 import numpy as np
+import onnx
 from shrink_graphs import Graph
 
 
@@ -59,6 +60,19 @@ def image_network(seed=0, channels=16, steps=("residual", "residual")):
     for step in steps:
         x = blocks[step](x)
     return g.model(conv(x, after=2))
+
+
+def in_float16(model):
+    """With its inputs, outputs and weights of that type. The scales of a Resize stay floats."""
+    scales = {node.input[2] for node in model.graph.node if node.op_type == "Resize"}
+    for weight in model.graph.initializer:
+        if weight.data_type == onnx.TensorProto.FLOAT and weight.name not in scales:
+            values = onnx.numpy_helper.to_array(weight).astype("float16")
+            weight.CopyFrom(onnx.numpy_helper.from_array(values, weight.name))
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    del model.graph.value_info[:]
+    return model
 
 
 def vocoder():

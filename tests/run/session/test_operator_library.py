@@ -1,5 +1,6 @@
 """`prepare --operator`, in programs that have only ONNX Runtime and our library."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -46,11 +47,13 @@ def test_a_c_program_runs_it(moved, tmp_path):
     (library,) = Path(ort.__file__).parent.glob("capi/libonnxruntime.so.*")
     (tmp_path / "libonnxruntime.so.1").symlink_to(library)
     prefix = ROOT / ".conda"
-    subprocess.run([prefix / "bin/cc", Path(__file__).with_name("run_operator.c"), library,
+    subprocess.run([os.environ.get("ONNX_MEMOPT_CC", prefix / "bin/cc"),
+                    Path(__file__).with_name("run_operator.c"), library,
                     "-o", "program",
                     f"-I{prefix}/include/onnxruntime/core/session", f"-Wl,-rpath,{tmp_path}",
                     "-Wl,--allow-shlib-undefined"], cwd=tmp_path, check=True)  # fmt: skip
-    said = subprocess.check_output([tmp_path / "program", onnx_memopt.operator_library(), moved])
+    command = [os.environ.get("ONNX_MEMOPT_LAUNCHER", "env"), tmp_path / "program"]
+    said = subprocess.check_output([*command, onnx_memopt.operator_library(), moved])
     (expected,) = ort.InferenceSession(tmp_path / "m.onnx").run(
         None, {"x": np.ones((2, 256), "float32")}
     )

@@ -10,6 +10,8 @@ import open_models
 import pytest
 from session_kit import MIB, measure_in_child, noise, save_with_weights, tightest, within
 
+import onnx_memopt
+
 
 @pytest.fixture
 def child(tmp_path):
@@ -41,6 +43,15 @@ def test_a_large_input_runs_within_the_limit(name, child):
     peak, was_refused = child(model, feeds, within(limit, threads=1 + len(name) % 2))
     assert not was_refused
     assert peak <= limit
+
+
+def test_float16_convolutions_run_in_parts(child):
+    """Some Arm processors have kernels of their own for these. Others widen them to float."""
+    model = open_models.in_float16(open_models.image_network(steps=["depthwise", "down_and_up"]))
+    feeds = {"x": noise(1, 3, 300, 400).astype("float16")}
+    peak, was_refused = child(model, feeds, within(8, tolerance=2e-2))
+    assert not was_refused
+    assert peak <= 8
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -102,6 +113,15 @@ def test_int4_weights_larger_than_the_limit(child, text_model):
     peak, was_refused = child(path, {"x0": noise(1, 1024)}, within(12))
     assert not was_refused
     assert peak <= 12
+
+
+def test_weights_that_are_smaller_than_some_systems_pages(child, tmp_path):
+    # Each is of 36 KiB, which is just enough to be streamed, and has a bias that is not.
+    onnx.save(open_models.perceptron(96, 150), tmp_path / "m.onnx")
+    onnx_memopt.InferenceSession(tmp_path / "m.onnx")  # This fills the cache.
+    peak, was_refused = child(tmp_path / "m.onnx", {"x": noise(1, 96)}, within(5))
+    assert not was_refused
+    assert peak <= 5
 
 
 def test_callers_and_sessions_share_the_limit_of_the_process(child):

@@ -179,6 +179,7 @@ def test_a_stale_or_foreign_prepared_file_is_detected(mlp, tmp_path):
     for entry, change, cause in (
         (None, swap_operator, "stale"),
         ({"block_channels": 3}, None, "another processor"),
+        ({"processor": "vax"}, None, "another processor, vax, .* prepare the original again here"),
         ({"format": 3}, None, "format 3"),
     ):
         with pytest.raises(onnx_memopt.Error, match=cause):

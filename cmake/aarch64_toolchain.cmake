@@ -1,0 +1,20 @@
+# Cross-builds for Linux on aarch64, with what scripts/arm/env.sh puts into .conda-arm/.
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH root)
+file(REAL_PATH ${root}/.conda-arm arm)
+
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER ${arm}/tools/bin/aarch64-conda-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER ${arm}/tools/bin/aarch64-conda-linux-gnu-g++)
+set(CMAKE_LIBRARY_ARCHITECTURE aarch64-linux-gnu)
+set(CMAKE_CROSSCOMPILING_EMULATOR ${arm}/bin/emulate)
+set(CMAKE_FIND_ROOT_PATH ${arm}/libraries)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+foreach(kind INCLUDE LIBRARY PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+foreach(kind EXE MODULE SHARED)
+  set(CMAKE_${kind}_LINKER_FLAGS_INIT "-L${arm}/libraries/lib -Wl,-rpath-link,${arm}/libraries/lib")
+endforeach()
+# GCC would remark on each parameter that GCC 10 passed in another way.
+set(CMAKE_CXX_FLAGS_INIT -Wno-psabi)
