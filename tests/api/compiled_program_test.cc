@@ -3,7 +3,6 @@
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/compile/lower/lower.h"
 #include "onnx_memopt/compile/stages/planning.h"
-#include "onnx_memopt/compile/stages/replay.h"
 #include "onnx_memopt/compile/stages/stage.h"
 #include "onnx_memopt/model/ops/infer_shapes.h"
 #include "tests/support/text_model.h"

@@ -1,13 +1,13 @@
 // For the packer, time counts layers. An overlap ties a stage's output to a place just below its
 // input, so a chain of overlaps is a staircase that moves as one group. Each step of it widens the
 // group, so overlaps are switched on and off, one at a time, while that lowers the arena.
-#include "onnx_memopt/compile/stages/placement.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "onnx_memopt/base/checked.h"
 #include "onnx_memopt/base/interrupt.h"
+#include "onnx_memopt/compile/stages/planning.h"
 #include "onnx_memopt/compile/stages/stage.h"
 #include "onnx_memopt/planner/pack/solve.h"
 

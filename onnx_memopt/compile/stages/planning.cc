@@ -4,11 +4,6 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
-#include "onnx_memopt/compile/passes/fold_tables.h"
-#include "onnx_memopt/compile/passes/layer_orders.h"
-#include "onnx_memopt/compile/stages/placement.h"
-#include "onnx_memopt/compile/stages/replay.h"
-#include "onnx_memopt/compile/stages/stage_search.h"
 
 namespace onnx_memopt::compile {
 

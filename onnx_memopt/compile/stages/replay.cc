@@ -1,9 +1,8 @@
-#include "onnx_memopt/compile/stages/replay.h"
-
 #include <algorithm>
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/interrupt.h"
+#include "onnx_memopt/compile/stages/planning.h"
 
 namespace onnx_memopt::compile {
 namespace {

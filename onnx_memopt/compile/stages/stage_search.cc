@@ -2,12 +2,12 @@
 // during a stage do not depend on how the other layers are cut, so dynamic programming over the
 // cuts finds the least peak. A second pass keeps that peak with as few overlaps as it can, since
 // each one constrains the packing.
-#include "onnx_memopt/compile/stages/stage_search.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "onnx_memopt/base/interrupt.h"
+#include "onnx_memopt/compile/stages/planning.h"
 #include "onnx_memopt/compile/stages/stage.h"
 #include "onnx_memopt/planner/pack/solve.h"
 

@@ -1,11 +1,12 @@
 // Converters often list a layer long before anything needs it: all the steps' input products of an
 // unrolled LSTM, say. Running each layer only when it is needed mends that. A detector's heads and
 // a stream's updates are the opposite case, since running them early frees a large tensor.
-#include "onnx_memopt/compile/passes/layer_orders.h"
 
 #include <algorithm>
 #include <numeric>
 #include <set>
+
+#include "onnx_memopt/compile/stages/planning.h"
 
 namespace onnx_memopt::compile {
 namespace {

@@ -1,8 +1,8 @@
-#include "onnx_memopt/compile/passes/fold_tables.h"
-
 #include <algorithm>
 #include <map>
 #include <ranges>
+
+#include "onnx_memopt/compile/stages/planning.h"
 
 namespace onnx_memopt::compile {
 namespace {
