@@ -39,9 +39,6 @@ PlannerOptions OptionsOf(const Model& model) {
 
 void ShareJob(const ShareOptions& options, const Console& console) {
   if (options.models.size() < 2) Fail("give two or more models, in the order in which they run");
-  std::vector<PassedTensor> passed;
-  passed.reserve(options.passed.size());
-  for (const auto& [output, input] : options.passed) passed.push_back({output, input});
   std::vector<Model> models;
   std::vector<PlannerOptions> planning;
   std::set<std::filesystem::path> names;
@@ -52,7 +49,7 @@ void ShareJob(const ShareOptions& options, const Console& console) {
            Printable(path));
   }
   const std::vector<PlanResult> results =
-      PlanInOneArena(models, std::move(planning), std::move(passed));
+      PlanInOneArena(models, std::move(planning), options.passed);
   for (size_t at = 0; at < models.size(); ++at) EmbedPlan(models[at], results[at]);
   if (!options.folder.empty()) {
     const std::filesystem::path folder = options.folder;

@@ -220,10 +220,8 @@ std::string Table(std::string_view format, std::span<const Row> rows) {
 }
 
 std::vector<fs::path> WeightsOfModelAt(const fs::path& path) try {
-  std::vector<fs::path> weights;
-  for (const std::string& location : WeightFiles(*LoadProto(path)))
-    weights.push_back(path.parent_path() / location);
-  return weights;
+  return Collect(WeightFiles(*LoadProto(path)),
+                 [&](const std::string& file) { return path.parent_path() / file; });
 } catch (const Error&) {
   return {};  // The model's row will say why it cannot be read.
 }

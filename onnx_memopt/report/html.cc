@@ -94,9 +94,8 @@ Json PageData(const Model& model, const PlanResult& result) {
                {"advice", Json::array()},
                {"unplanned", Json::array()}};
   for (const Advice& advice : Advise(model, result, summary)) {
-    std::vector<int32_t> about;
-    about.reserve(advice.values.size());
-    for (const ValueId value : advice.values) about.push_back(tensors.positions[value]);
+    std::vector<int32_t> about =
+        Collect(advice.values, [&](ValueId value) { return tensors.positions[value]; });
     data["advice"].push_back({{"action", advice.action},
                               {"reason", WithShortNames(advice.reason)},
                               {"command", advice.command},

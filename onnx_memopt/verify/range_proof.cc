@@ -121,9 +121,8 @@ class RangeProver {
     if (layout.when.empty())
       return ProveLayout({model_, shapes_, plan_, target_, value_of_, exprs_}, layout);
     const std::vector<Expr> symbols = SymbolsWhen(ranges_, exprs_, layout.when);
-    std::vector<Expr> exprs;
-    exprs.reserve(exprs_.size());
-    for (const Expr& e : exprs_) exprs.push_back(Substitute(e, symbols));
+    std::vector<Expr> exprs =
+        Collect(exprs_, [&](const Expr& e) { return Substitute(e, symbols); });
     ProveLayout({model_, Substituted(shapes_, symbols), plan_, target_, value_of_, exprs}, layout);
   }
 

@@ -101,9 +101,8 @@ void TargetFacts::AddGroup(const FusedGroup& stored) {
       std::ranges::adjacent_find(stored.nodes, std::greater_equal()) != stored.nodes.end()) {
     Fail<CheckFailed>("a fused group must list two or more of the main graph's nodes, in order");
   }
-  std::vector<NodeId> group;
-  group.reserve(stored.nodes.size());
-  for (const int32_t position : stored.nodes) group.push_back(main[position]);
+  std::vector<NodeId> group =
+      Collect(stored.nodes, [&](int32_t position) { return main[position]; });
   const auto require = [&](bool holds, std::string_view fault) {
     if (!holds)
       Fail<CheckFailed>("the group that ends at {} {}", model_.Describe(group.back()), fault);

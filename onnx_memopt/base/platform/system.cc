@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 
 #include <csignal>
+#include <ctime>
 #include <fstream>
 #include <set>
 #include <sstream>
@@ -46,6 +47,12 @@ std::optional<int64_t> NumberIn(const std::filesystem::path& file, std::string_v
 
 int64_t ResidentBytes() { return NumberIn("/proc/self/status", "VmRSS:").value_or(0); }
 int64_t PeakResidentBytes() { return NumberIn("/proc/self/status", "VmHWM:").value_or(0); }
+
+double ProcessorSeconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
+}
 
 int PhysicalCores() {
   cpu_set_t allowed{};

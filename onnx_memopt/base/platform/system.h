@@ -18,6 +18,9 @@ std::optional<int64_t> NumberIn(const std::filesystem::path& file, std::string_v
 int64_t ResidentBytes();
 int64_t PeakResidentBytes();
 
+// The processor time of this thread so far.
+double ProcessorSeconds();
+
 // Among the processors that this process may run on.
 int PhysicalCores();
 

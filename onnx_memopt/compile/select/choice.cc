@@ -17,10 +17,7 @@ std::string NameFor(std::string_view stem, std::string_view text) {
 
 template <typename Value>
 std::vector<std::string> Spelt(std::span<const Value> values, const auto& spell) {
-  std::vector<std::string> rows;
-  rows.reserve(values.size());
-  for (const Value value : values) rows.push_back(spell(value));
-  return rows;
+  return Collect(values, spell);
 }
 
 }  // namespace

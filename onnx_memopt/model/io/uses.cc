@@ -29,15 +29,29 @@ Uses::Uses(const Model& model)
   }
 }
 
+IdVector<ValueId, int32_t> CountOperands(const Model& model, bool (*reads_bytes)(const Node&)) {
+  IdVector<ValueId, int32_t> counts(model.values().size());
+  for (const Node& node : model.nodes()) {
+    for (const auto operands : {node.inputs, std::span(node.captures)}) {
+      for (const ValueId value : operands) {
+        if (value && model[value].scope == node.scope && reads_bytes(node)) ++counts[value];
+      }
+    }
+  }
+  return counts;
+}
+
 bool IsFixedWeight(const Model& model, ValueId value) {
   return IsWeight(model, value) && !model[value].overridable && !model[value].updated;
 }
 
 IdVector<ValueId, char> FindVarying(const Model& model,
-                                    const std::function<Varies(const Node&)>& rule) {
+                                    const std::function<Varies(const Node&)>& rule,
+                                    bool with_training_step) {
   IdVector<ValueId, char> varies(model.values().size());
   for (const ValueId value : model.values().ids())
-    varies[value] = model[value].origin == Origin::kInput || model[value].updated;
+    varies[value] =
+        model[value].origin == Origin::kInput || (with_training_step && model[value].updated);
   const auto input_varies = [&](ValueId input) { return input && varies[input]; };
   // A subgraph comes after the scopes that it reads from.
   for (const Scope& scope : model.scopes()) {

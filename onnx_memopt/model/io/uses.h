@@ -33,6 +33,11 @@ class Uses {
   IdVector<ValueId, char> is_output_;
 };
 
+// How many operands name each value, as a runtime counts them that frees a tensor after its last
+// read. Here the owner of a subgraph reads what that captures, once. Nodes for which `reads_bytes`
+// is false are left out.
+IdVector<ValueId, int32_t> CountOperands(const Model& model, bool (*reads_bytes)(const Node&));
+
 // A weight that neither the caller nor a training step can replace.
 bool IsFixedWeight(const Model& model, ValueId value);
 
@@ -42,7 +47,9 @@ enum class Varies : uint8_t { kWithInputs, kAlways, kNever };
 // Marks the values that may differ from run to run: inputs, weights that a training step updates,
 // the outputs of nodes with subgraphs, and whatever is computed from these. `rule` is asked about
 // every other node. It can say that a random operator always varies, or that Shape never does.
+// Without `with_training_step`, no weight is updated.
 IdVector<ValueId, char> FindVarying(const Model& model,
-                                    const std::function<Varies(const Node&)>& rule);
+                                    const std::function<Varies(const Node&)>& rule,
+                                    bool with_training_step = true);
 
 }  // namespace onnx_memopt

@@ -7,6 +7,7 @@
 
 #include "onnx_memopt/model/io/constants.h"
 #include "onnx_memopt/model/io/external_data.h"
+#include "onnx_memopt/model/io/uses.h"
 #include "onnx_memopt/model/ops/views.h"
 #include "onnx_memopt/model/shapes/dims.h"
 #include "onnx_memopt/ort/stock/allocators.h"
@@ -18,18 +19,23 @@ namespace {
 
 constexpr int32_t kNoBuffer = -1;
 
+bool ReadsBytes(const Node& node) { return !node.Is("Shape") && !node.Is("Size"); }
+
 class Replay {
  public:
   Replay(const Model& model, const Shapes& shapes)
       : model_(model),
         shapes_(shapes),
-        varies_(model.values().size()),
-        reads_(model.values().size()),
+        varies_(FindVarying(
+            model,
+            [](const Node& node) {
+              return ReadsBytes(node) ? Varies::kWithInputs : Varies::kNever;
+            },
+            /*with_training_step=*/false)),
+        reads_(CountOperands(model, ReadsBytes)),
         buffer_of_(model.values().size(), kNoBuffer),
         stem_(model.values().size()),
-        is_blocked_(model.values().size()) {
-    MarkVarying(kMainScope);
-  }
+        is_blocked_(model.values().size()) {}
 
   Prediction Predict() && {
     const std::vector<Buffer> buffers = BuffersOf(kMainScope);
@@ -54,24 +60,9 @@ class Replay {
 
   int64_t BytesOf(ValueId value) const { return BytesInRun(shapes_[value]); }
 
-  // All else is folded when the model is loaded.
-  void MarkVarying(ScopeId scope) {
-    for (const ValueId input : model_[scope].inputs) varies_[input] = !IsWeight(model_, input);
-    for (const NodeId id : model_[scope].nodes) {
-      const Node& node = model_[id];
-      for (const ScopeId body : node.bodies) MarkVarying(body);
-      const std::vector<ValueId> operands = OperandsOf(node);
-      for (const ValueId operand : operands)
-        reads_[operand] += model_[operand].scope == scope ? 1 : 0;
-      for (const ValueId output : node.outputs) {
-        if (output) varies_[output] = !operands.empty() || !node.bodies.empty();
-      }
-    }
-  }
-
   std::vector<ValueId> OperandsOf(const Node& node) const {
     std::vector<ValueId> operands;
-    if (node.Is("Shape") || node.Is("Size")) return operands;
+    if (!ReadsBytes(node)) return operands;
     for (const auto values : {node.inputs, std::span(node.captures)})
       std::ranges::copy_if(values, std::back_inserter(operands),
                            [&](ValueId value) { return value && varies_[value]; });
@@ -230,7 +221,7 @@ class Replay {
 
   const Model& model_;
   const Shapes& shapes_;
-  IdVector<ValueId, char> varies_;
+  IdVector<ValueId, char> varies_;  // All else is folded when the model is loaded.
   IdVector<ValueId, int32_t> reads_;
   IdVector<ValueId, int32_t> buffer_of_;
   IdVector<ValueId, ValueId> stem_;  // Where a chain of element-wise nodes with one operand began.

@@ -5,6 +5,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
+#include "onnx_memopt/model/io/uses.h"
 #include "onnx_memopt/model/ops/operator.h"
 #include "onnx_memopt/model/ops/views.h"
 #include "onnx_memopt/model/shapes/declared.h"
@@ -43,17 +44,6 @@ bool StartsItsNextValue(const Model& model, const Shapes& shapes, StatePair pair
     if (aliasing.view != views::Always || !node.Input(0)) break;
   }
   return false;
-}
-
-IdVector<ValueId, int32_t> CountReads(const Model& model) {
-  IdVector<ValueId, int32_t> reads(model.values().size());
-  for (const Node& node : model.nodes()) {
-    for (const ValueId input : node.inputs) {
-      if (input && !node.Is("Shape")) ++reads[input];
-    }
-    for (const ValueId captured : node.captures) ++reads[captured];
-  }
-  return reads;
 }
 
 // ONNX Runtime shares the buffers of keys and values together or not at all, and no other node
@@ -97,7 +87,8 @@ std::vector<Growth> FindGrowth(const Model& model, const Shapes& shapes,
       found.push_back({pair});
   }
   if (found.empty()) return found;
-  const IdVector<ValueId, int32_t> reads = CountReads(model);
+  const IdVector<ValueId, int32_t> reads =
+      CountOperands(model, [](const Node& node) { return !node.Is("Shape"); });
   std::map<std::string, int64_t> ends;
   for (const FreeDimension& dim : shapes.ranged.free) ends[dim.name] = dim.range.high;
   const SizeBounds bounds(shapes, ends);

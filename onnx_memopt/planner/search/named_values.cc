@@ -9,13 +9,6 @@
 namespace onnx_memopt {
 namespace {
 
-std::string SuggestAmong(const Model& model, std::string_view name,
-                         std::span<const ValueId> values) {
-  std::vector<std::string> names;
-  for (const ValueId value : values) names.emplace_back(model[value].name);
-  return Suggestion(name, names);
-}
-
 ValueId MainGraphValue(const Model& model, std::string_view flag, std::string_view name) {
   if (const ValueId value = model.Find(kMainScope, name)) return value;
   std::vector<ValueId> all;
@@ -23,7 +16,7 @@ ValueId MainGraphValue(const Model& model, std::string_view flag, std::string_vi
     if (model[value].scope == kMainScope) all.push_back(value);
   }
   Fail("{}: the main graph has no tensor {}{}", Option(flag), Quoted(name),
-       SuggestAmong(model, name, all));
+       Suggestion(name, model.NamesOf(all)));
 }
 
 class StateMatcher {
@@ -86,10 +79,10 @@ class StateMatcher {
     }
     if (!Input(left)) {
       Fail("{}: {} is not an input{}", option, Quoted(left),
-           SuggestAmong(model_, left, main_.inputs));
+           Suggestion(left, model_.NamesOf(main_.inputs)));
     }
     Fail("{}: {} is not an output{}", option, Quoted(right),
-         SuggestAmong(model_, right, main_.outputs));
+         Suggestion(right, model_.NamesOf(main_.outputs)));
   }
 
   const Model& model_;
@@ -100,16 +93,12 @@ class StateMatcher {
 }  // namespace
 
 std::vector<ValueId> ResolveKept(const Model& model, std::span<const std::string> names) {
-  std::vector<ValueId> kept;
-  for (const std::string& name : names) kept.push_back(MainGraphValue(model, "--keep", name));
-  return kept;
+  return Collect(names, [&](const auto& name) { return MainGraphValue(model, "--keep", name); });
 }
 
 std::vector<Pin> ResolvePins(const Model& model, const Target& target,
                              std::span<const NamePair> given) {
-  std::vector<std::string> memories;
-  memories.reserve(target.memories.size());
-  for (const Memory& memory : target.memories) memories.push_back(memory.name);
+  const std::vector<std::string> memories = Collect(target.memories, &Memory::name);
   std::vector<Pin> pins;
   for (const auto& [tensor, name] : given) {
     const auto memory = std::ranges::find(memories, name);

@@ -99,9 +99,8 @@ PlannerResult PlanAsItIs(Model& model, const PlannerOptions& options) {
   result.warnings = model.warnings();
   result.warnings.insert(result.warnings.end(), result.shapes.warnings.begin(),
                          result.shapes.warnings.end());
-  std::vector<ValueId> pinned;
-  std::ranges::transform(pins, std::back_inserter(pinned), &Pin::value);
-  dataflow_options.fusion = FuseForTarget(model, result.shapes, dataflow_options, pinned);
+  dataflow_options.fusion =
+      FuseForTarget(model, result.shapes, dataflow_options, Collect(pins, &Pin::value));
   result.dataflow = BuildDataflow(model, result.shapes, dataflow_options);
   IsolatePinned(model, pins, dataflow_options.state, result.dataflow);
   const LayoutBasis basis =

@@ -24,7 +24,7 @@ std::map<Named, std::vector<Named>> FindPassages(std::span<const Model> models,
   const size_t given = passed.size();
   for (const Model& model : models) {
     for (const ValueId output : model[kMainScope].outputs)
-      passed.push_back({std::string(model[output].name), std::string(model[output].name)});
+      passed.emplace_back(model[output].name, model[output].name);
   }
   std::map<Named, Named> source_of;
   for (size_t index = 0; index < passed.size(); ++index) {

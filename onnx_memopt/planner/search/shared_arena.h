@@ -14,10 +14,7 @@
 namespace onnx_memopt {
 
 // An output of one model that is an input of later ones.
-struct PassedTensor {
-  std::string output;
-  std::string input;
-};
+using PassedTensor = NamePair;
 
 // Outputs and inputs of the same name are passed too. The plans are not yet verified. Throws Error.
 std::vector<PlanResult> PlanInOneArena(std::span<Model> models, std::vector<PlannerOptions> options,

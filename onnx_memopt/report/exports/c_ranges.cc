@@ -16,11 +16,7 @@ namespace {
 
 using Numbers = std::vector<int64_t>;
 
-std::string Enumerator(std::string_view name) {
-  std::string text = "MEMOPT_";
-  for (const char c : name) text += static_cast<char>(c - 'a' + 'A');
-  return text;
-}
+std::string Enumerator(std::string_view name) { return "MEMOPT_" + UpperCase(name); }
 
 class RangesWriter {
  public:

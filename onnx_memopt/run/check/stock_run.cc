@@ -3,7 +3,6 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
-#include <ctime>
 
 #include "onnx_memopt/base/platform/system.h"
 #include "onnx_memopt/ort/interface/ort_session.h"
@@ -16,12 +15,6 @@ namespace {
 constexpr int kMeasuredRuns = 3;
 
 }  // namespace
-
-double ProcessorSeconds() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
-}
 
 StockRun MeasureStockRun(const Model& model, const Feeds& feeds) {
   std::vector<std::string> names;

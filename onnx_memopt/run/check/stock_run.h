@@ -7,9 +7,6 @@
 
 namespace onnx_memopt::runtime {
 
-// The processor time of this thread so far.
-double ProcessorSeconds();
-
 struct StockRun {
   double load_seconds = 0;
   double run_seconds = 0;  // The least of a few runs.

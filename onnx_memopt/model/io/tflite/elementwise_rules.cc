@@ -93,9 +93,8 @@ void Map(Step& step, const auto& write, file::Activation activation = file::Acti
   Ints shape = step.In(0).shape;
   for (const Tensor& input : step.inputs) shape = Broadcast(shape, input.shape);
   const bool first = shape.size() == 4 && std::ranges::any_of(step.inputs, &Tensor::channels_first);
-  std::vector<std::string> reals;
-  reals.reserve(step.inputs.size());
-  for (const Tensor& input : step.inputs) reals.push_back(step.graph.Real(input, first));
+  std::vector<std::string> reals =
+      Collect(step.inputs, [&](const Tensor& input) { return step.graph.Real(input, first); });
   step.SetReal(write(reals), shape, first, activation);
 }
 

@@ -184,9 +184,8 @@ Tensor GraphWriter::Joined(std::vector<Tensor> parts, int64_t axis) {
     return IntegersOf(parts[0].type, shape, all);
   }
   const bool first = std::ranges::any_of(parts, &Tensor::channels_first);
-  std::vector<std::string> names;
-  names.reserve(parts.size());
-  for (const Tensor& part : parts) names.push_back(Stored(part, first));
+  std::vector<std::string> names =
+      Collect(parts, [&](const Tensor& part) { return Stored(part, first); });
   return Named(parts[0],
                Add("Concat", names, {MakeAttribute("axis", first ? kToChannelsLast[axis] : axis)}),
                shape, first);

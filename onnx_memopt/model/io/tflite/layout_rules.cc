@@ -193,9 +193,8 @@ void Concatenation(Step& step) {
 
 void Stack(Step& step) {
   const int64_t axis = step.Options<file::Stack>(file::Options::Pack).axis();
-  std::vector<Tensor> parts;
-  parts.reserve(step.inputs.size());
-  for (const Tensor& input : step.inputs) parts.push_back(WithAxis(step, input, axis));
+  std::vector<Tensor> parts =
+      Collect(step.inputs, [&](const Tensor& input) { return WithAxis(step, input, axis); });
   Join(step, parts, axis, file::Activation::NONE);
 }
 

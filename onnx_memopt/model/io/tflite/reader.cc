@@ -216,9 +216,8 @@ class Translation : Variables {
         Fail("operator {} ({}): {}", i, NameOf(source), error);
       }
     }
-    std::vector<Tensor> outputs;
-    outputs.reserve(results.size());
-    for (const int64_t result : results) outputs.push_back(ValueOf(index, result, computed));
+    std::vector<Tensor> outputs =
+        Collect(results, [&](int64_t result) { return ValueOf(index, result, computed); });
     --nesting_;
     return outputs;
   }

@@ -7,10 +7,7 @@ namespace {
 
 template <typename T>
 std::vector<T> Picked(const std::vector<T>& from, std::span<const int64_t> places) {
-  std::vector<T> picked;
-  picked.reserve(places.size());
-  for (const int64_t place : places) picked.push_back(from[place]);
-  return picked;
+  return Collect(places, [&](int64_t place) { return from[place]; });
 }
 
 }  // namespace

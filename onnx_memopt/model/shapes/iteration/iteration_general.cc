@@ -75,9 +75,8 @@ class Induction {
   }
 
   void SweepOnce(Sweep::Runs runs) {
-    std::vector<ValueShape> state;
-    state.reserve(assumed_.size());
-    for (const Hull& hull : assumed_) state.push_back(AnyOf(hull, sweep_));
+    std::vector<ValueShape> state =
+        Collect(assumed_, [&](const Hull& hull) { return AnyOf(hull, sweep_); });
     const std::optional<Expr>& most = iteration_.most_trips;
     const Expr number = op_.Unknown(most ? std::optional(Max(*most - 1, 0)) : std::nullopt);
     sweep_.SweepBody(iteration_.body, BodyInputs(op_, iteration_, number, state), runs);

@@ -30,9 +30,7 @@ class Unrolling {
     const int64_t most = iteration_.most_trips.value_or(Interval::kNoHigh).Range().high;
     const bool may_end_sooner = NextCondition(op_, iteration_) != 1;
     if (most > limit && !may_end_sooner) return std::nullopt;
-    std::vector<ValueShape> general;
-    general.reserve(inside_.size());
-    for (const ValueId id : inside_) general.push_back(sweep_[id]);
+    std::vector<ValueShape> general = Collect(inside_, [&](ValueId id) { return sweep_[id]; });
     if (SweepTrips(most, limit)) return Finish();
     for (size_t i = 0; i < inside_.size(); ++i) sweep_.Redefine(inside_[i], std::move(general[i]));
     return std::nullopt;

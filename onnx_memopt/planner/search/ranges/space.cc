@@ -102,9 +102,7 @@ bool Space::IsValid(const Point& point) const {
 void Space::LinkDimensions() {
   linked_to.resize(shapes.ranged.symbols());
   std::iota(linked_to.begin(), linked_to.end(), 0);
-  std::vector<Expr> values;
-  values.reserve(linked_to.size());
-  for (const FreeDimension& dimension : shapes.ranged.free) values.push_back(dimension.value);
+  std::vector<Expr> values = Collect(shapes.ranged.free, &FreeDimension::value);
   for (const auto& [zero, requirement] : shapes.ranged.requirements) {
     const std::vector<int64_t> symbols = zero.Symbols();
     if (symbols.size() != 2) continue;

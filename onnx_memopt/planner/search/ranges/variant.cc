@@ -61,9 +61,7 @@ std::vector<Condition> PromisingConditions(const Space& space) {
 Variant::Variant(const Model& model, const Space& space, const DataflowOptions& options,
                  Condition condition)
     : space_(space), condition_(std::move(condition)) {
-  std::vector<Expr> values;
-  values.reserve(space.shapes.ranged.free.size());
-  for (const FreeDimension& dimension : space.shapes.ranged.free) values.push_back(dimension.value);
+  std::vector<Expr> values = Collect(space.shapes.ranged.free, &FreeDimension::value);
   for (const auto& [dim, value] : condition_) values[dim] = value;
   symbolic_ = BuildSymbolicDataflow(
       model, space.shapes, options,
