@@ -59,13 +59,14 @@ def measure(path: Path, work: Path | None) -> dict[str, Any]:
     module: Any = onnx_memopt if work else onnxruntime
     # With a limit, even a small model makes us load our libraries.
     onnx_memopt.InferenceSession(ROOT / "models/small_cnn.onnx", options, memory="64MiB")
+    numbers = numpy.random.default_rng(0)
     page_in_libraries()
     meter = PeakMeter()
     session = module.InferenceSession(path, options)
     feeds = {
-        given.name: numpy.random.default_rng(0)
-        .random(given.shape, "float32")
-        .astype("float16" if "16" in given.type else "float32", copy=False)
+        given.name: numbers.random(given.shape, "float32").astype(
+            "float16" if "16" in given.type else "float32", copy=False
+        )
         for given in session.get_inputs()
     }
 
@@ -106,12 +107,12 @@ def main() -> None:
     print("|---|" + "--:|" * 8)
     for entry in arguments.models:
         name, limit = entry.split(",")
-        prepared = work / "ready.onnx"
+        prepared, weights = work / "ready.onnx", work / "ready.onnx.data"
+        weights.unlink(missing_ok=True)
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
             preparing = pool.apply(prepare, (Path(name), prepared, limit))
             ours = pool.apply(measure, (prepared, work))
             stock = pool.apply(measure, (Path(name), None))
-        weights = Path(f"{prepared}.data")
         sizes = ours["rise"], stock["rise"], preparing
         cells = [
             f"{weights.stat().st_size / 2**20:,.0f}",
@@ -122,7 +123,6 @@ def main() -> None:
             f"{abs(ours['sample'] - stock['sample']).max() / abs(stock['sample']).max():.0e}",
         ]
         print(f"| {Path(name).stem} | {' | '.join(cells)} |", flush=True)
-        weights.unlink()
 
 
 if __name__ == "__main__":

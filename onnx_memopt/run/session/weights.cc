@@ -4,11 +4,13 @@
 #include <ranges>
 
 #include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/platform/available_memory.h"
 #include "onnx_memopt/base/platform/pages.h"
 #include "onnx_memopt/base/platform/system.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/io/constants.h"
 #include "onnx_memopt/model/io/external_data.h"
+#include "onnx_memopt/model/io/uses.h"
 #include "onnx_memopt/model/ops/operator.h"
 #include "onnx_memopt/model/tensor/array_file.h"
 #include "onnx_memopt/ort/interface/one_node.h"
@@ -23,7 +25,9 @@ using runtime::ValueRef;
 // Each row costs a call to the system, which pays only for long rows of large tables.
 constexpr int64_t kLeastTableBytes = 256 << 10;
 constexpr int64_t kLeastRowBytes = 128;
-constexpr int64_t kLeastReadAhead = 16 << 20;
+// Weights and arithmetic are unevenly spread, so reading runs as far ahead as the machine can hold.
+constexpr int64_t kLeastReadAhead = 4 << 20;
+constexpr int64_t kShareForReadingAhead = 8;
 constexpr int kPackedAhead = 3;
 
 // The whole pages that these bytes of a mapping touch.
@@ -63,6 +67,25 @@ Weights::Weights(const Model& model, WeightFile file, const std::shared_ptr<runt
   }
   for (const Node& node : model.nodes()) {
     if (stock::RoutesToExperts(node)) FindExperts(node);
+  }
+  if (total_bytes_ <= kLeastReadAhead) return;
+  read_ahead_bytes_ = AvailableBytes().value_or(0) / kShareForReadingAhead;
+  FindStops();
+}
+
+// Those are experts, tables, and weights that kernels pack.
+void Weights::FindStops() {
+  const Uses uses(model_);
+  for (const ValueId value : model_.values().ids()) {
+    const Stretch* const stretch = StretchOf(value);
+    if (stretch == nullptr || std::ssize(stretch->bytes) < kLeastTableBytes) continue;
+    const auto skips_it = [&](NodeId id) {
+      const Node& reader = model_[id];
+      return stock::RoutesToExperts(reader) || reader.op_type.starts_with("Gather") ||
+             stock::FactsOf(reader).packing == stock::Packing::kNeeded;
+    };
+    if (std::ranges::all_of(uses.Readers(value), skips_it))
+      stops_.insert(stretch->bytes.data() - file_.mapping->bytes().data());
   }
 }
 
@@ -139,10 +162,12 @@ void Weights::MarkForGood(Stretch& stretch) {
 void Weights::ReadWhatFollows(std::span<const std::byte> part) {
   const std::span<const std::byte> all = file_.mapping->bytes();
   const int64_t end = part.data() + part.size() - all.data();
-  const int64_t ahead = std::max(std::ssize(part), kLeastReadAhead);
+  const int64_t ahead = std::max({std::ssize(part), kLeastReadAhead, read_ahead_bytes_});
+  const auto stop = stops_.lower_bound(end);
+  const int64_t last = stop != stops_.end() ? *stop : std::ssize(all);
   const int64_t from = std::max<int64_t>(end - std::ssize(part), read_ahead_to_);
-  if (from >= std::min(end + ahead, std::ssize(all))) return;
-  const int64_t to = std::min(end + 2 * ahead, std::ssize(all));
+  if (from >= std::min(end + ahead, last)) return;
+  const int64_t to = std::min(end + 2 * ahead, last);
   read_ahead_to_ = to;
   const std::span<const std::byte> next = all.subspan(from, to - from);
   if (!ReadAhead(next)) file_.mapping->Prefetch(next);

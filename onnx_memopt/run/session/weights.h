@@ -103,6 +103,7 @@ class Weights {
   void Map(ValueId value, runtime::Account& kept);
   Stretch* StretchAt(std::span<const std::byte> bytes);
   void FindExperts(const Node& mixture);
+  void FindStops();
   void ReadWhatFollows(std::span<const std::byte> part);
   runtime::Account& AccountOf(const Stretch& stretch) {
     return stretch.is_packed ? resident_packed_ : resident_;
@@ -120,6 +121,8 @@ class Weights {
   std::deque<Stretch> packed_;  // In the order of their first use.
   std::set<const std::byte*> pages_of_small_;
   int64_t total_bytes_ = 0;
+  int64_t read_ahead_bytes_ = 0;
+  std::set<int64_t> stops_;  // Where the weights start that a run does not read through.
   std::atomic<int64_t> read_ahead_to_ = 0;  // An offset in the file.
   std::atomic<int> pins_ = 0;
   int forks_at_pin_ = 0;  // A forked child does not have the threads that hold pins.
