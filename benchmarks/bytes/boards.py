@@ -1,7 +1,8 @@
 """The smallest emulated Arm board that runs a model, with ONNX Runtime and with our session.
 
-First each model runs on a board of 256 MB, where our cache is empty. Then boards are tried in steps
-of 8 MB, or 16 for large ones. Every run is a fresh boot, and must give the results of ONNX Runtime
+First each model runs on a board of 256 MB, where our cache is empty and our limit is "auto".
+Then boards are tried in steps of 8 MB, or 16 for large ones, with a filled cache.
+Every run is a fresh boot, and must give the results of ONNX Runtime
 on this machine. It takes over an hour, and goes on where it was stopped. It needs
 `scripts/test-arm wheel`, and these packages:
 
@@ -29,7 +30,7 @@ from emulated_board import ROOT, Board
 Feeds = dict[str, Any]
 
 WORDS = (ROOT / "LICENSE").read_text().lower().replace(".", ",").split()
-CONFIGURATIONS = ("default", "lean", "ours")
+FIRST_CONFIGURATIONS, CONFIGURATIONS = ("default", "lean", "auto"), ("default", "lean", "ours")
 FIRST_BOARD, FOR_LINUX, OUR_GUESS = 256, 56, 128
 JOB = ROOT / "benchmarks/common/board_job.py"
 TOLERANCE = 2e-3
@@ -91,14 +92,14 @@ class Trials:
         self.board = Board(folder, {"case": folder / "case", **files})
         self.has_cache = False
 
-    def outcome(self, configuration: str, megabytes: int, first_start: bool = False) -> str:
-        key = f"{configuration} in {megabytes}{', first start' if first_start else ''}"
+    def outcome(self, configuration: str, megabytes: int) -> str:
+        key = f"{configuration} in {megabytes}"
         if key not in self.known:
-            if configuration == "ours" and not first_start and not self.has_cache:
+            if configuration == "ours" and not self.has_cache:
                 fill = "python3 -m onnx_memopt cache --add case/model.onnx"
                 self.has_cache = self.board.run(fill, 1024, keep_changes=True).status == 0
                 assert self.has_cache
-            self.known[key] = self.boot(configuration, megabytes, first_start)
+            self.known[key] = self.boot(configuration, megabytes)
             self.log.write_text(json.dumps(self.known, indent=1))
         return self.known[key]
 
@@ -112,10 +113,10 @@ class Trials:
         command = [sys.executable, JOB, self.log.with_name("case"), configuration]
         return FOR_LINUX + int(subprocess.check_output(list(map(str, command))).split()[-1])
 
-    def boot(self, configuration: str, megabytes: int, first_start: bool) -> str:
-        command = (
-            f"{'rm -rf /root/.cache; ' * first_start}python3 board_job.py case {configuration}"
-        )
+    def boot(self, configuration: str, megabytes: int) -> str:
+        command = f"python3 board_job.py case {configuration}"
+        if configuration == "auto":
+            command = f"rm -rf /root/.cache; {command}"
         ending = self.board.run(command, megabytes, most_read_bytes=MOST_READ_BYTES)
         self.log.with_name(f"{configuration}-{megabytes}.txt").write_text(ending.console)
         if result := re.search(r"result: (\S+)", ending.console):
@@ -148,7 +149,7 @@ def smallest(fits: Callable[[int], bool], guess: int) -> int:
 
 
 def measure(trials: Trials) -> list[str]:
-    first = [trials.outcome(name, FIRST_BOARD, name == "ours") for name in CONFIGURATIONS]
+    first = [trials.outcome(name, FIRST_BOARD) for name in FIRST_CONFIGURATIONS]
     sizes = [smallest(partial(trials.fits, name), trials.guess(name)) for name in CONFIGURATIONS]
     return [*first, *map(str, sizes), f"{sizes[2] / sizes[1]:.2f}"]
 
@@ -160,7 +161,7 @@ def main() -> None:
     parser.add_argument("--detector", type=Path, help="PP-OCR's text detector")
     parser.add_argument("--minilm", type=Path, help="all-MiniLM-L6-v2")
     arguments = parser.parse_args()
-    columns = [f"{name} in {FIRST_BOARD} MB" for name in CONFIGURATIONS]
+    columns = [f"{name} in {FIRST_BOARD} MB" for name in FIRST_CONFIGURATIONS]
     columns += [f"{name} needs" for name in CONFIGURATIONS]
     print(f"| Model | {' | '.join(columns)} | ours / lean |\n|{'---|' * 8}")
     for make_feeds in (piper, detector, minilm):

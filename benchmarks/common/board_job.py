@@ -15,6 +15,7 @@ import onnxruntime
 from process_memory import status_bytes
 
 M_MMAP_THRESHOLD = -3
+BYTES_FOR_CODE = 16 << 20
 
 
 def open_session(folder: Path, configuration: str) -> Any:
@@ -23,10 +24,13 @@ def open_session(folder: Path, configuration: str) -> Any:
     if platform.machine() != "aarch64":
         # This run only gives a first guess. Arm has none of the blocked layouts of the last level.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    if configuration == "ours":
+    if configuration in ("auto", "ours"):
         import onnx_memopt
 
-        return onnx_memopt.InferenceSession(folder / "model.onnx", options, memory="auto")
+        # The second leaves nothing for the program, which does no more than this.
+        available = int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0])
+        memory = "auto" if configuration == "auto" else max(1024 * available - BYTES_FOR_CODE, 0)
+        return onnx_memopt.InferenceSession(folder / "model.onnx", options, memory=memory)
     if configuration == "default":
         return onnxruntime.InferenceSession(folder / "model.onnx", options)
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False

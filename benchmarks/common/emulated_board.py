@@ -22,12 +22,7 @@ ROOT = Path(__file__).resolve().parents[2]
 ARM = ROOT / ".conda-arm"
 # Our wheel and the newest ONNX Runtime, as pip installs them.
 PACKAGES = ROOT / "build-arm/packages"
-# By the size of a page in KiB: Linux, and a processor that has such pages.
-MACHINES = {
-    4: (ARM / "kernel/Image", "cortex-a72"),
-    16: (ARM / "paged_kernels/16", "cortex-a76"),
-    64: (ARM / "paged_kernels/64", "neoverse-n1"),
-}
+KERNEL = ARM / "kernel/Image"
 INIT = """#!/bin/busybox sh
 /bin/busybox mkdir -p /proc /sys /tmp /var/tmp /dev/shm /root /busybox
 /bin/busybox --install -s /busybox
@@ -55,16 +50,15 @@ class Ending:
 class Board:
     """Its disk is a file in `folder`, and has each of `files` under its key in /work."""
 
-    def __init__(self, folder: Path, files: Mapping[str, Path], page_kib: int = 4) -> None:
+    def __init__(self, folder: Path, files: Mapping[str, Path]) -> None:
         self.disk = folder / "disk.img"
-        self.kernel, self.processor = MACHINES[page_kib]
-        if not (self.kernel.exists() and PACKAGES.exists()):
+        if not (KERNEL.exists() and PACKAGES.exists()):
             sys.exit("error: the board is not set up; run `scripts/test-arm wheel`")
-        with tempfile.TemporaryDirectory(dir=folder) as name:
+        with tempfile.TemporaryDirectory(dir=ARM) as name:
             root = Path(name)
             copies = {"usr/local/lib/python3.11/dist-packages": PACKAGES}
             copies |= {f"work/{name}": path.resolve() for name, path in files.items()}
-            shutil.copytree(ARM / "system", root, symlinks=True, dirs_exist_ok=True)
+            subprocess.run(["cp", "--archive", "--link", f"{ARM}/system/.", root], check=True)
             for place, source in copies.items():
                 (root / place).parent.mkdir(parents=True, exist_ok=True)
                 (shutil.copytree if source.is_dir() else shutil.copy)(source, root / place)
@@ -91,9 +85,9 @@ class Board:
             tempfile.TemporaryFile("w+", errors="replace") as console,
             subprocess.Popen(
                 [
-                    *("qemu-system-aarch64", "-M", "virt", "-cpu", self.processor),
+                    *("qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72"),
                     *("-m", str(megabytes), "-nic", "none", "-display", "none", "-no-reboot"),
-                    *("-serial", "stdio", "-kernel", str(self.kernel), "-append"),
+                    *("-serial", "stdio", "-kernel", str(KERNEL), "-append"),
                     "root=/dev/nvme0n1 rw rootwait init=/init console=ttyAMA0 cma=0 quiet "
                     f"panic=-1 devtmpfs.mount=1 job={job}",
                     *("-device", "nvme,serial=disk,drive=disk", "-drive"),
@@ -123,10 +117,9 @@ def main() -> None:
     parser.add_argument("command")
     parser.add_argument("files", nargs="*", type=Path, help="what to put into the board's /work")
     parser.add_argument("--megabytes", type=int, default=1024)
-    parser.add_argument("--page-kib", type=int, choices=MACHINES, default=4)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        board = Board(Path(folder), {p.name: p for p in arguments.files}, arguments.page_kib)
+        board = Board(Path(folder), {p.name: p for p in arguments.files})
         ending = board.run(arguments.command, arguments.megabytes)
     print(ending.console)
     sys.exit(1 if ending.status is None else ending.status)

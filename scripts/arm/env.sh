@@ -6,7 +6,6 @@
 #   system/     Debian's files for arm64, with Python and its packages: the root of every emulation
 #   bin/        `emulate PROGRAM`, and `python` and `onnx-memopt` under that emulator
 #   kernel/     Debian's Linux for the emulated board
-system_path=$PATH
 source "$(dirname "${BASH_SOURCE[0]}")/../env.sh"
 mkdir -p "$root/.conda-arm"
 arm=$(cd "$root/.conda-arm" && pwd -P)
@@ -107,27 +106,6 @@ make_kernel() {
   dpkg --fsys-tarfile "$arm"/kernel/*.deb | tar --extract --to-stdout --wildcards './boot/vmlinuz*' \
     >"$arm/kernel/Image"
   rm "$arm"/kernel/*.deb
-}
-
-# Debian 12 has no Linux with larger pages. These two have no more than the board needs.
-make_paged_kernels() {
-  local source=$arm/paged_kernels/source kib option
-  local make=(make --silent -C "$source" -j "${JOBS:-$(nproc)}" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
-  need aarch64-linux-gnu-gcc:gcc-aarch64-linux-gnu gcc:gcc make:make flex:flex bison:bison bc:bc
-  mkdir -p "$source"
-  (cd "$source" && apt_arm apt-get download linux-source-6.1)
-  dpkg --fsys-tarfile "$source"/*.deb | tar --extract --to-stdout ./usr/src/linux-source-6.1.tar.xz |
-    tar --extract --xz --directory "$source" --strip-components 1
-  for kib in 16 64; do
-    for option in ARM64_${kib}K_PAGES CC_OPTIMIZE_FOR_SIZE SERIAL_AMBA_PL011{,_CONSOLE} BINFMT_{ELF,SCRIPT} \
-      PCI{,_HOST_GENERIC,_MSI} BLK_DEV_NVME EXT4_FS DEVTMPFS TMPFS TRANSPARENT_HUGEPAGE CGROUPS MEMCG; do
-      echo "CONFIG_$option=y"
-    done >"$source/board.config"
-    PATH=$system_path "${make[@]}" KCONFIG_ALLCONFIG=board.config allnoconfig
-    PATH=$system_path "${make[@]}" Image
-    cp "$source/arch/arm64/boot/Image" "$arm/paged_kernels/$kib"
-  done
-  rm -r "$source"
 }
 
 # script FILE COMMAND
