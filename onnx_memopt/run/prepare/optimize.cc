@@ -72,18 +72,10 @@ void MakeNamesOwn(onnx::GraphProto& section, const std::string& suffix) {
   for (const auto* infos : {&section.input(), &section.output()}) {
     for (const onnx::ValueInfoProto& info : *infos) shared.emplace(info.name());
   }
-  const auto rename = [&](std::string& name) { name += shared.contains(name) ? "" : suffix; };
+  ForEachName(section, [&](std::string& name) { name += shared.contains(name) ? "" : suffix; });
   ForEachGraph(section, [&](onnx::GraphProto& graph) {
-    for (auto* infos : {graph.mutable_input(), graph.mutable_output()}) {
-      for (onnx::ValueInfoProto& info : *infos) rename(*info.mutable_name());
-    }
-    for (onnx::TensorProto& weight : *graph.mutable_initializer()) rename(*weight.mutable_name());
-    for (onnx::SparseTensorProto& weight : *graph.mutable_sparse_initializer())
-      rename(*weight.mutable_values()->mutable_name());
     for (onnx::NodeProto& node : *graph.mutable_node()) {
       if (!node.name().empty()) *node.mutable_name() += suffix;
-      std::ranges::for_each(*node.mutable_input(), rename);
-      std::ranges::for_each(*node.mutable_output(), rename);
     }
   });
 }
