@@ -102,7 +102,7 @@ def main() -> None:
     work.mkdir(exist_ok=True)
     os.environ["XDG_CACHE_HOME"] = str(work)
     print(
-        "| Model | Weights | Limit | Our rise | ONNX Runtime's | `prepare` | Time | Cold | Difference |"
+        "| Model | Weights | Limit | Our rise | Stock rise | `prepare` | Time | Cold | Difference |"
     )
     print("|---|" + "--:|" * 8)
     for entry in arguments.models:

@@ -151,9 +151,7 @@ def main() -> None:
     parser.add_argument("--memory", default="64MiB")
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
-    print(
-        "| Model | Engine | Process, MiB | Tokens a second | Speed over ONNX Runtime's | Same tokens |"
-    )
+    print("| Model | Engine | Process, MiB | Tokens a second | Speed over stock | Same tokens |")
     print("|---|---|--:|--:|--:|---|")
     for folder in arguments.folders:
         compare(folder, arguments.memory, arguments.threads)
