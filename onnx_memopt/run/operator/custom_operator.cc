@@ -148,6 +148,11 @@ class SessionKernel {
             ".data file beside it");
       weights = OpenWeights(*file, model, *prepared);
     }
+    // These may have been added after the library was registered.
+    for (const std::string_view key : {kThreadsEntry, kMemoryEntry}) {
+      if (const std::optional<std::string> value = EntryAtLoad(host_, info, key))
+        entries[std::string(key)] = *value;
+    }
     int threads = runtime::DefaultThreads();
     if (const auto given = entries.extract(std::string(kThreadsEntry)))
       threads =

@@ -18,6 +18,8 @@ using runtime::Ask;
 
 // The first version that can list configuration entries.
 constexpr int kListingVersion = 23;
+// The first that shows them to a kernel.
+constexpr int kShowingVersion = 24;
 // Of the entries that earlier versions have, those that bear on results or on finding weights.
 constexpr std::string_view kEarlierKeys[] = {"session.disable_prepacking",
                                              "session.set_denormal_as_zero",
@@ -35,6 +37,7 @@ constexpr std::string_view kEarlierKeys[] = {"session.disable_prepacking",
 
 // Guarded by SessionsLock().
 std::set<const OrtApi*> listing_hosts;
+std::set<const OrtApi*> showing_hosts;
 
 bool Succeeds(const OrtApi& host, OrtStatus* status) {
   host.ReleaseStatus(status);
@@ -61,11 +64,22 @@ const OrtApi& InterfaceOf(const OrtApiBase& host) {
   if (minor < runtime::kLeastOrtVersion)
     Fail("this needs ONNX Runtime 1.{} or later, and the program has {}", runtime::kLeastOrtVersion,
          version);
-  const OrtApi* const api =
-      host.GetApi(minor >= kListingVersion ? kListingVersion : runtime::kLeastOrtVersion);
+  const OrtApi* const api = host.GetApi(std::min<int64_t>(minor, kShowingVersion));
   const std::scoped_lock lock(runtime::SessionsLock());
   if (minor >= kListingVersion) listing_hosts.insert(api);
+  if (minor >= kShowingVersion) showing_hosts.insert(api);
   return *api;
+}
+
+std::optional<std::string> EntryAtLoad(const OrtApi& host, const OrtKernelInfo* info,
+                                       std::string_view key) {
+  const std::scoped_lock lock(runtime::SessionsLock());
+  if (!showing_hosts.contains(&host)) return std::nullopt;
+  const runtime::OrtHandle<OrtKeyValuePairs> entries(
+      Ask<OrtKeyValuePairs*>(host, host.KernelInfo_GetConfigEntries, info),
+      host.ReleaseKeyValuePairs);
+  const char* const value = host.GetKeyValue(entries.get(), std::string(key).c_str());
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
 runtime::ConfigEntries EntriesOf(const OrtApi& host, const OrtSessionOptions* options,

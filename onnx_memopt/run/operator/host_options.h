@@ -21,6 +21,10 @@ const OrtApi& InterfaceOf(const OrtApiBase& host);
 runtime::ConfigEntries EntriesOf(const OrtApi& host, const OrtSessionOptions* options,
                                  std::initializer_list<std::string_view> others = {});
 
+// The entry as it is when the session loads. Nothing if it is absent, or before version 1.24.
+std::optional<std::string> EntryAtLoad(const OrtApi& host, const OrtKernelInfo* info,
+                                       std::string_view key);
+
 class HostOptions {
  public:
   // Keeps a copy.

@@ -63,8 +63,8 @@ std::optional<Inputs> StandIns(const Model& model, const Assumptions& assumption
   return inputs;
 }
 
-Engine::Forecast ForecastAt(Preparation& made, const Prepared& prepared,
-                            const Assumptions& assumptions) {
+Engine::Forecast ForecastAt(Preparation& made, Prepared prepared, const Assumptions& assumptions) {
+  prepared.auto_memory = false;  // This need not be the machine that will run it.
   const std::shared_ptr<Engine> engine = OpenEngine(made.model(), made.weights(), prepared, 1);
   const std::optional<Inputs> inputs = StandIns(engine->model(), assumptions);
   return inputs ? engine->ForecastFor(*inputs) : Engine::Forecast{engine->last_run()};

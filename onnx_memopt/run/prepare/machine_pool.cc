@@ -2,6 +2,7 @@
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/platform/available_memory.h"
+#include "onnx_memopt/base/text.h"
 
 namespace onnx_memopt::session {
 
@@ -19,6 +20,10 @@ std::shared_ptr<runtime::Pool> MachinePool() {
     Fail("{} auto cannot be honoured: /proc does not say how much memory there is; give a size",
          Option("--memory"));
   const int64_t bytes = std::max<int64_t>(*available - kBytesForCode, 0);
+  if (bytes == 0)
+    Fail<CheckFailed>(
+        "{} auto leaves no room: the machine, the container or the function has only {} available",
+        Option("--memory"), HumanBytes(*available));
   auto pool = std::make_shared<runtime::Pool>(bytes - bytes / kShareForProgram);
   *last = pool;
   return pool;

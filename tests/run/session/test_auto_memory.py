@@ -35,7 +35,7 @@ def test_sessions_share_one_limit_until_the_last_has_ended(model, monkeypatch):
     assert limit_of_last() == limit
     assert onnx_memopt.session_reports()[-1]["loaded_from"] == "the cache"
     del first, second
-    with pytest.raises(onnx_memopt.CheckFailed, match="does not fit in 0 B"):
+    with pytest.raises(onnx_memopt.CheckFailed, match="auto leaves no room"):
         onnx_memopt.InferenceSession(model, memory="auto")
 
 
@@ -44,7 +44,7 @@ def test_a_prepared_file_asks_the_machine_that_loads_it(model, memopt, tmp_path,
     memopt("prepare", model, "-o", "fixed.onnx", "--memory=8MiB")
     monkeypatch.setenv(SIZE, "1")
     for name, memory in (("r.onnx", None), ("fixed.onnx", "auto")):
-        with pytest.raises(onnx_memopt.CheckFailed, match="does not fit in 0 B"):
+        with pytest.raises(onnx_memopt.CheckFailed, match="auto leaves no room"):
             onnx_memopt.InferenceSession(tmp_path / name, memory=memory)
     onnx_memopt.InferenceSession(tmp_path / "r.onnx", memory="8MiB")
     assert limit_of_last() == 8 * MIB
@@ -58,7 +58,7 @@ def test_the_operator_library_takes_it(model, memopt, tmp_path, monkeypatch):
         ort.InferenceSession(tmp_path / "one.onnx", given), model, {"x": noise(9000, 256)}
     )
     monkeypatch.setenv(SIZE, "1")
-    with pytest.raises(Exception, match="does not fit in 0 B"):
+    with pytest.raises(Exception, match="auto leaves no room"):
         ort.InferenceSession(tmp_path / "one.onnx", given)
 
 

@@ -25,6 +25,14 @@ def moved(memopt, tmp_path):
     return Path(shutil.move(tmp_path / "first", tmp_path / "second")) / "one.onnx"
 
 
+def test_an_entry_may_be_added_after_the_library_is_registered(moved):
+    given = options()
+    given.register_custom_ops_library(onnx_memopt.operator_library())
+    given.add_session_config_entry("onnx_memopt.memory", "4MiB")
+    with pytest.raises(Exception, match=r"does not fit in 4\.00 MiB"):
+        ort.InferenceSession(moved, given).run(None, {"x": noise(5000, 256)})
+
+
 def test_a_stock_session_runs_it_and_keeps_its_limit(moved, tmp_path):
     assert len(onnx.load(moved, load_external_data=False).graph.node) == 1
     for entries, fits in (({}, False), ({"onnx_memopt.memory": "64MiB"}, True)):
