@@ -227,8 +227,11 @@ onnx::ModelProto KernelCache::ModelOf(const ChainRequest& request, Kernel& chain
     size_t next = 0;
     for (auto* names : {node.mutable_input(), node.mutable_output()}) {
       for (std::string& name : *names) {
-        if (!name.empty())
-          name = weights.contains(name) ? prefix + name : std::to_string(tensors[next++]);
+        if (weights.contains(name)) {
+          name.insert(0, prefix);
+        } else if (!name.empty()) {
+          name = std::to_string(tensors[next++]);
+        }
       }
     }
     if (kernel == nullptr) continue;

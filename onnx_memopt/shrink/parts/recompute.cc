@@ -66,10 +66,10 @@ OpOrder WithMakersAgain(Work& work, const OpOrder& order, const OpOrder& makers,
     op.outputs[0] = copies[work.net[id].outputs[0]] = work.net.tensors.Add(std::move(copy));
     again.push_back(work.Add(std::move(op), work[id]));
   }
-  for (const OpId id : std::span(order).subspan(position)) {
+  for (OpId id : std::span(order).subspan(position)) {
     rewrite::Op op = reading_copies(id);
-    const bool is_same = op.inputs == work.net[id].inputs;
-    again.push_back(is_same ? id : work.Add(std::move(op), work[id]));
+    if (op.inputs != work.net[id].inputs) id = work.Add(std::move(op), work[id]);
+    again.push_back(id);
   }
   return WithoutDeadOps(work, again);
 }
