@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/platform/pages.h"
 #include "onnx_memopt/base/platform/system.h"
 
 namespace onnx_memopt {
@@ -18,8 +19,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) : InputFile(path) {
   if (address == MAP_FAILED)
     Fail("{}: cannot map it: {}", name(), std::generic_category().message(errno));
   bytes_ = {static_cast<const std::byte*>(address), static_cast<size_t>(size())};
-  // A fault then reads the file in huge pieces, and not a page at a time.
-  madvise(address, size(), MADV_HUGEPAGE);
+  PreferHugeReads(address, size());
   MarkInUse(bytes_, false);
 }
 

@@ -19,9 +19,8 @@ namespace {
 
 constexpr int kMostReaders = 4;
 constexpr int kPopulateForReading = 22;  // MADV_POPULATE_READ, which older headers lack.
-
-// One page of a page table maps this much.
-int64_t HugePageBytes() { return PageBytes() / 8 * PageBytes(); }
+// A file is read in pieces of this size, which is that of a huge page where a page has 4 KiB.
+constexpr int64_t kPieceBytes = 2 << 20;
 
 std::byte* PageOf(const std::byte* address) {
   return const_cast<std::byte*>(address) - reinterpret_cast<uintptr_t>(address) % PageBytes();
@@ -37,7 +36,7 @@ bool IsCached(const std::byte* address) {
 // Advice to read ahead fills the cache with single pages, which are many times slower to read, map
 // and release than the huge ones that a fault reads. A fault in a mapping of one page maps no more.
 void ReadInHugePieces(std::span<std::byte> pages) {
-  for (int64_t at = 0; at < std::ssize(pages); at += HugePageBytes()) {
+  for (int64_t at = 0; at < std::ssize(pages); at += kPieceBytes) {
     void* const page =
         IsCached(&pages[at]) ? MAP_FAILED : mremap(&pages[at], 0, PageBytes(), MREMAP_MAYMOVE);
     if (page == MAP_FAILED) continue;
@@ -45,18 +44,17 @@ void ReadInHugePieces(std::span<std::byte> pages) {
     madvise(page, PageBytes(), kPopulateForReading);
     munmap(page, PageBytes());
     // This reads the rest where the system has no huge pages for files.
-    madvise(&pages[at], std::min(HugePageBytes(), std::ssize(pages) - at), MADV_WILLNEED);
+    madvise(&pages[at], std::min(kPieceBytes, std::ssize(pages) - at), MADV_WILLNEED);
   }
 }
 
 // It reads a little at a time, since the process has no room for a second copy.
 bool HasContents(const InputFile& file, std::span<const std::byte> bytes) {
-  constexpr int64_t kPieceBytes = 64 << 10;
-  std::string piece(kPieceBytes, '\0');
-  for (int64_t at = 0; at < file.size(); at += kPieceBytes) {
-    const int64_t length = std::min(kPieceBytes, file.size() - at);
-    file.Read(at, length, piece.data());
-    if (std::memcmp(piece.data(), &bytes[at], length) != 0) return false;
+  std::string buffer(64 << 10, '\0');
+  for (int64_t at = 0; at < file.size(); at += std::ssize(buffer)) {
+    const int64_t length = std::min(std::ssize(buffer), file.size() - at);
+    file.Read(at, length, buffer.data());
+    if (std::memcmp(buffer.data(), &bytes[at], length) != 0) return false;
   }
   return true;
 }
@@ -78,13 +76,18 @@ std::byte* MapPages(int64_t bytes) {
 }
 
 std::byte* MapAlignedPages(int64_t bytes) {
-  const int64_t huge = HugePageBytes();
-  if (bytes < huge) return MapPages(bytes);
-  std::byte* const start = MapPages(bytes + huge);
-  const auto before = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(start) % huge);
+  if (bytes < kPieceBytes) return MapPages(bytes);
+  std::byte* const start = MapPages(bytes + kPieceBytes);
+  const auto before = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(start) % kPieceBytes);
   if (before > 0) UnmapPages(start, before);
-  UnmapPages(start + before + bytes, huge - before);
+  UnmapPages(start + before + bytes, kPieceBytes - before);
   return start + before;
+}
+
+// A huge page is what one page of a page table maps. With pages of 16 or 64 KiB that is 32 or
+// 512 MiB, and a fault that reads so much would push all else out of a small machine.
+void PreferHugeReads(void* mapping, int64_t bytes) {
+  if (PageBytes() / 8 * PageBytes() <= kPieceBytes) madvise(mapping, bytes, MADV_HUGEPAGE);
 }
 
 bool MapIfSame(const std::filesystem::path& path, std::span<std::byte> pages) {
@@ -92,8 +95,7 @@ bool MapIfSame(const std::filesystem::path& path, std::span<std::byte> pages) {
   if (file.size() != std::ssize(pages)) return false;
   void* const mapped = mmap(nullptr, pages.size(), PROT_READ, MAP_SHARED, file.descriptor(), 0);
   if (mapped == MAP_FAILED) return false;
-  // A fault then reads the file in large pieces, which are many times quicker to map and release.
-  madvise(mapped, pages.size(), MADV_HUGEPAGE);
+  PreferHugeReads(mapped, std::ssize(pages));
   ReadInHugePieces({static_cast<std::byte*>(mapped), pages.size()});
   const bool is_moved =
       HasContents(file, pages) && mremap(mapped, pages.size(), pages.size(),

@@ -18,6 +18,9 @@ std::byte* MapAlignedPages(int64_t bytes);
 // Any whole pages that were mapped, also a part of one mapping or several that adjoin.
 void UnmapPages(std::byte* address, int64_t bytes);
 
+// Has a fault in this mapping of a file read a huge page, which is many times quicker to map and
+// release than single ones.
+void PreferHugeReads(void* mapping, int64_t bytes);
 // If the file holds just what these pages do, maps it in their place for reading, and returns true.
 // Throws Error if it cannot be opened.
 bool MapIfSame(const std::filesystem::path& path, std::span<std::byte> pages);
