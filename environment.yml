@@ -11,7 +11,7 @@ dependencies:
   - ccache
   # Libraries
   - libonnx=1.22
-  - libprotobuf=7.35
+  - libprotobuf>=6.33,<7.36
   - libboost-headers=1.91
   - cli11=2.7
   - nlohmann_json=3.12
