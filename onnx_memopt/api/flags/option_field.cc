@@ -229,7 +229,11 @@ Setter IntoMemory(std::optional<int64_t>& bytes, bool& least, bool& automatic) {
             const std::string* const word = As<std::string>(given);
             least = word != nullptr && *word == "least";
             automatic = word != nullptr && *word == "auto";
-            bytes = least || automatic ? std::nullopt : std::optional(BytesIn(flag, given));
+            bytes.reset();
+            if (least || automatic) return;
+            if (word != nullptr && word->find_first_of("0123456789") == std::string::npos)
+              Refuse(flag, given, "auto, least or a size such as 512KiB or 1.5GB");
+            bytes = BytesIn(flag, given);
           }};
 }
 

@@ -102,6 +102,7 @@ def describe_sessions() -> str:
             ]
             lines += [
                 f"{name} was loaded from {report['loaded_from']}, and took {size(report['peak'])}.",
+                *([f"  Its limit: {size(report['limit'])}."] if report["limit"] else []),
                 f"  By part: {', '.join(parts)}.",
                 f"  Its largest input: {report['largest_input']}.",
                 *(f"  Split: {split}." for split in report["splits"] or ["not at all"]),

@@ -39,6 +39,11 @@ def test_sessions_share_one_limit_until_the_last_has_ended(model, monkeypatch):
         onnx_memopt.InferenceSession(model, memory="auto")
 
 
+def test_a_misspelt_word_is_answered_with_the_right_ones(model):
+    with pytest.raises(onnx_memopt.Error, match="'Auto'; it takes auto, least or a size"):
+        onnx_memopt.InferenceSession(model, memory="Auto")
+
+
 def test_a_prepared_file_asks_the_machine_that_loads_it(model, memopt, tmp_path, monkeypatch):
     assert "from the machine" in memopt("prepare", model, "-o", "r.onnx", "--memory=auto").stdout
     memopt("prepare", model, "-o", "fixed.onnx", "--memory=8MiB")
