@@ -1,5 +1,6 @@
 """Fixtures for the end-to-end tests. ONNX_MEMOPT_BINARY names the program under test."""
 
+import functools
 import json
 import os
 import subprocess
@@ -19,6 +20,26 @@ HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Sessions are tried on the models that the planner and `shrink` are tried on.
 sys.path += [str(ROOT / "tests" / name) for name in ("shrink", "planner/control_flow", "model/ops")]
+
+
+def pytest_configure(config):
+    reason = "an emulator of one program adds its own memory, and fails on threads after a fork"
+    config.addinivalue_line("markers", f"whole_system: {reason}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "child" in item.fixturenames:
+            item.add_marker("whole_system")
+
+
+@pytest.fixture
+def child(tmp_path):
+    """Runs a script on a model and its feeds in a new process, which measures its own memory."""
+    from session_kit import measure_in_child
+
+    return functools.partial(measure_in_child, tmp_path)
 
 
 @pytest.fixture(autouse=True)

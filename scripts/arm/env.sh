@@ -6,6 +6,7 @@
 #   system/     Debian's files for arm64, with Python and its packages: the root of every emulation
 #   bin/        `emulate PROGRAM`, and `python` and `onnx-memopt` under that emulator
 #   kernel/     Debian's Linux for the emulated board
+#   paged_kernels/  Linux with pages of 16 and of 64 KiB, which is built only when a test asks for it
 source "$(dirname "${BASH_SOURCE[0]}")/../env.sh"
 mkdir -p "$root/.conda-arm"
 arm=$(cd "$root/.conda-arm" && pwd -P)
@@ -106,6 +107,26 @@ make_kernel() {
   dpkg --fsys-tarfile "$arm"/kernel/*.deb | tar --extract --to-stdout --wildcards './boot/vmlinuz*' \
     >"$arm/kernel/Image"
   rm "$arm"/kernel/*.deb
+}
+
+make_paged_kernels() {
+  need aarch64-linux-gnu-gcc:gcc-aarch64-linux-gnu gcc:gcc make:make flex:flex bison:bison bc:bc xz:xz-utils
+  local work=$arm/paged_kernels/work kib
+  # The kernel's own tools are built with the system's compiler.
+  local make=(env PATH=/usr/bin:/bin make --silent --directory "$work" --jobs "${JOBS:-$(nproc)}"
+    ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
+  mkdir -p "$work"
+  (cd "$work" && apt_arm apt-get download linux-source-6.1)
+  dpkg --fsys-tarfile "$work"/*.deb | tar --extract --to-stdout --wildcards '*/linux-source-*.tar.xz' |
+    tar --extract --xz --directory "$work" --strip-components 1
+  for kib in 16 64; do
+    printf 'CONFIG_%s=y\n' "ARM64_${kib}K_PAGES" ARM64_VA_BITS_48 CC_OPTIMIZE_FOR_SIZE \
+      SERIAL_AMBA_PL011{,_CONSOLE} PCI{,_HOST_GENERIC,_MSI} BLK_DEV_NVME EXT4_FS TMPFS DEVTMPFS \
+      BINFMT_{ELF,SCRIPT} CGROUPS MEMCG TRANSPARENT_HUGEPAGE{,_ALWAYS} >"$work/wanted"
+    "${make[@]}" KCONFIG_ALLCONFIG=wanted allnoconfig Image
+    mv "$work/arch/arm64/boot/Image" "$arm/paged_kernels/$kib"
+  done
+  rm -r "$work"
 }
 
 # script FILE COMMAND

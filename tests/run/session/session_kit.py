@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import textwrap
-import unittest
 from pathlib import Path
 
 import numpy as np
@@ -94,7 +93,7 @@ def in_child(folder, script, **variables):
         env=child_environment(**variables),
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=300 * int(os.environ.get("ONNX_MEMOPT_PATIENCE", 1)),
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -102,8 +101,6 @@ def in_child(folder, script, **variables):
 
 def measure_in_child(folder, model, feeds, script, **variables):
     """Runs a script on m.onnx and `feeds` in a new process, and returns the JSON that it prints."""
-    if "ONNX_MEMOPT_LAUNCHER" in os.environ:
-        raise unittest.SkipTest("the emulator's memory would count too")
     onnx.save(model if isinstance(model, onnx.ModelProto) else onnx.load(model), folder / "m.onnx")
     np.savez(folder / "feeds.npz", **feeds)
     lines = "\n".join(line.removeprefix(" " * 8) for line in script.splitlines())

@@ -85,7 +85,7 @@ def test_random_chains_of_windows():
         model = RandomChain(seed).model()
         shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
         split += bool(assert_holds_at_any_limit(model, {"x": noise(*shape)}, 1 + seed % 2))
-    assert split > 20
+    assert split > 15  # Fewer are split where channels are not padded to blocks, as on Arm.
 
 
 @pytest.mark.parametrize("seed", range(24))

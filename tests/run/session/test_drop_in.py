@@ -146,6 +146,7 @@ def test_a_run_can_be_ended(text_model, tmp_path):
 
 
 @pytest.mark.parametrize("own_copy", [False, True])
+@pytest.mark.whole_system
 def test_a_forked_child_runs_and_exits_whatever_the_parent_is_doing(own_copy, tmp_path):
     onnx.save(open_models.perceptron(256, 4), tmp_path / "m.onnx")
     (library,) = Path(ort.__file__).parent.glob("capi/libonnxruntime.so.*")
@@ -241,6 +242,7 @@ if len(sys.argv) == 1:
     assert done.returncode == 7, done.stderr
     assert done.stdout.count("their own start-up") >= 2
     assert done.stderr.count("Its largest input: 'x' float[1,3,500,500]") == 2
+    assert done.stderr.count("Its limit: 16.0 MiB.") == 2
     assert "parts along axis" in done.stderr
 
 

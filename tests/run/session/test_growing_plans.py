@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from session_kit import assert_close, measure_in_child, noise, options, save_with_weights, within
+from session_kit import assert_close, noise, options, save_with_weights, within
 from toy_decoders import ATTENTION, VOCABULARY, decoder
 
 import onnx_memopt
@@ -92,9 +92,9 @@ def prompt(tokens, past, last=None):
 
 
 @pytest.mark.parametrize(("past", "window"), [(0, -1), (300, -1), (7, 100)])
-def test_a_long_prompt_takes_no_memory_for_all_its_scores(past, window, text_model, tmp_path):
+def test_a_long_prompt_takes_no_memory_for_all_its_scores(past, window, text_model, child):
     model = onnx.load(attention(text_model, window))
-    peak, was_refused = measure_in_child(tmp_path, model, prompt(2001, past), within(12))
+    peak, was_refused = child(model, prompt(2001, past), within(12))
     assert not was_refused
     assert peak <= 12  # The scores alone would take 61 MiB.
 

@@ -1,6 +1,5 @@
 """Models larger than their limit: filters, int4 products, experts, and tiles of an image."""
 
-import functools
 import random
 
 import numpy as np
@@ -11,7 +10,6 @@ from session_kit import (
     MIB,
     assert_close,
     assert_like_stock,
-    measure_in_child,
     noise,
     options,
     tightest,
@@ -22,11 +20,6 @@ from shrink_graphs import Graph
 import onnx_memopt
 
 MICROSOFT = "com.microsoft"
-
-
-@pytest.fixture
-def child(tmp_path):
-    return functools.partial(measure_in_child, tmp_path)
 
 
 def int4_product(g, x, depth, columns, zero_points=False, bias="", block=32):

@@ -1,6 +1,5 @@
 """A limit holds for the real resident memory of a new process, loading included."""
 
-import functools
 import math
 import random
 
@@ -8,14 +7,9 @@ import numpy as np
 import onnx
 import open_models
 import pytest
-from session_kit import MIB, measure_in_child, noise, save_with_weights, tightest, within
+from session_kit import MIB, noise, save_with_weights, tightest, within
 
 import onnx_memopt
-
-
-@pytest.fixture
-def child(tmp_path):
-    return functools.partial(measure_in_child, tmp_path)
 
 
 def tokens(*shape):
