@@ -5,6 +5,8 @@
 #include <random>
 
 // Heuristics score in integers and draw no library distribution, so that every machine agrees.
+// No call has a draw in two of its arguments: x86-64 evaluates them from the right, and Arm from
+// the left.
 namespace onnx_memopt::pack {
 
 using Random = std::mt19937_64;

@@ -154,9 +154,10 @@ class RepairLane final : public Lane {
         target_ = std::max(standing.goal, packing_.height - stride_);
       }
       const Item& highest = workshop_.instance.items[tops_.top().second];
+      const int64_t after = radius_ / 2 + Below(random_, radius_);
+      const int64_t before = radius_ / 2 + Below(random_, radius_);
       const Span window =
-          Widened(workshop_.instance.SpanOf(highest), radius_ / 2 + Below(random_, radius_),
-                  radius_ / 2 + Below(random_, radius_), workshop_.instance.sections);
+          Widened(workshop_.instance.SpanOf(highest), before, after, workshop_.instance.sections);
       Attempt(window, findings.steps);
     }
     if (packing_.height < standing.best.height) {
@@ -251,8 +252,9 @@ class BoundLane final : public Lane {
       const auto centre =
           static_cast<int32_t>(suspect.first + Below(random_, suspect.end - suspect.first));
       const int64_t radius = int64_t{4} << Below(random_, 7);
-      const Span window = Widened({centre, centre + 1}, Below(random_, radius),
-                                  Below(random_, radius), workshop_.instance.sections);
+      const int64_t after = Below(random_, radius);
+      const int64_t before = Below(random_, radius);
+      const Span window = Widened({centre, centre + 1}, before, after, workshop_.instance.sections);
       const size_t max_items = size_t{8} << Below(random_, 4);
       Minimise(workshop_.cutter.CutRelaxation(window, max_items, findings.steps),
                standing.best.height, findings);

@@ -91,7 +91,8 @@ class Spreader {
         return problem_.pins[group] < 0 && extents_[group].bytes <= fastest.capacity;
       });
       if (hopeful.empty()) return;
-      const size_t pick = random() % (1 + random() % hopeful.size());
+      const uint64_t any = random();
+      const size_t pick = any % (1 + random() % hopeful.size());
       const auto chosen = std::ranges::find(outside, hopeful[pick]);
       std::rotate(order.begin(), chosen, chosen + 1);
       Try(order, false);
