@@ -88,6 +88,7 @@ enum class Slicing : uint8_t {
   kReshape,
   kTranspose,
   kConcat,
+  kQuantizedConcat,
   kSplit,
   kSlice,
   kGather,

@@ -10,6 +10,11 @@
 
 namespace onnx_memopt {
 
+// For an operator outside the standard: whether its images have their spatial axes from axis 1 on.
+bool HasChannelsLast(std::string_view op_type, const auto& node) {
+  return op_type.starts_with("Nhwc") || node.Int("channels_last", 0) != 0;
+}
+
 // The strides, dilations and pads of a convolution or a pool, by spatial axis.
 class WindowGeometry {
  public:

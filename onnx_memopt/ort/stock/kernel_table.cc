@@ -96,6 +96,13 @@ int64_t IntegerConvolution(const KernelRun& run) {
          Times(output.Elements(1), kFloatBytes + 1) + run.In(0).Bytes() / samples + filters.Bytes();
 }
 
+// Pointers to the windows of up to 512 positions.
+int64_t PoolPointers(const KernelRun& run) {
+  int64_t pointers = 512;
+  for (const int64_t length : run.node.Ints("kernel_shape")) pointers = Times(pointers, length);
+  return Times(pointers, kIndexBytes);
+}
+
 // It multiplies first, and then adds the columns into its output.
 int64_t TransposedConvolution(const KernelRun& run) {
   return Windows(run, 1, run.In(0).Elements(2));
@@ -270,6 +277,7 @@ constexpr Row kRows[] = {
     {"Max Min Sum Mean", {kNoPacking, false, OneOutputIfMany}},
     {"CumSum", {kNoPacking, false, TwoOutputs}},
     {"LRN", {kNoPacking, false, PaddedSquares}},
+    {"NhwcMaxPool", {kNoPacking, false, PoolPointers}},
     {"QLinearAveragePool", {kNoPacking, false, PerElementOf<0, kFloatBytes>}},
     {"EmbedLayerNormalization", {kNoPacking, true, Nothing}},
     {"Resize Upsample", {kNoPacking, false, Antialiasing, ResamplingTables}},

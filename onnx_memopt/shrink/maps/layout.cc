@@ -124,6 +124,14 @@ Map Concat(const Net& net, const Op& op, Cut cut) {
   return map;
 }
 
+// The result's scale and zero point come first, and each operand is followed by its own.
+Map QuantizedConcat(const Net& net, const Op& op, Cut cut) {
+  if (Normalized(op.Int("axis", 0), net[op.outputs[0]].rank()) == cut.axis) return std::nullopt;
+  SliceMap map = WholeInputs(op);
+  for (size_t slot = 2; slot < op.inputs.size(); slot += 3) map.inputs[slot].cut = cut;
+  return map;
+}
+
 bool AdaptConcat(Net& net, const Tile& tile) {
   Few<TensorId>& operands = tile.op.inputs;
   operands.erase(std::remove(operands.begin(), operands.end(), TensorId()), operands.end());
@@ -250,6 +258,7 @@ std::vector<Rule> LayoutRules() {
       {Slicing::kReshape, {Reshape, nullptr, AdaptReshape}},
       {Slicing::kTranspose, {Transpose}},
       {Slicing::kConcat, {Concat, nullptr, AdaptConcat}},
+      {Slicing::kQuantizedConcat, {QuantizedConcat}},
       {Slicing::kSplit, {Split}},
       {Slicing::kSlice, {Slice, nullptr, AdaptSlice}},
       {Slicing::kTile, {Repeat, nullptr, AdaptRepeat}},

@@ -20,6 +20,8 @@ AxisMap Scale(int64_t from, int64_t to, SliceMap& map);
 void Broadcast(const Net& net, const Op& op, size_t slot, Cut cut, SliceMap& map);
 // Slices an optional operand that holds one value, or one for each position of the cut.
 void PerPosition(const Net& net, const Op& op, size_t slot, Cut cut, SliceMap& map);
+// Of the images of a convolution or a pool.
+int32_t ChannelAxis(const Net& net, const Op& op);
 int32_t Normalized(int64_t axis, int32_t rank);
 // An attribute, or in later opsets an input. Nothing if only a run can tell; empty if absent.
 std::optional<Extents> Numbers(const Net& net, const Op& op, std::string_view name, size_t slot);

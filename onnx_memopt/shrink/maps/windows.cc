@@ -18,6 +18,8 @@ FilterSlots FilterSlotsOf(const Op& op) {
   return {1, 2, {2}};
 }
 
+int32_t FirstSpatialAxis(const Op& op) { return HasChannelsLast(op.type, op) ? 1 : 2; }
+
 // A sliding window along one spatial axis.
 struct Window {
   int64_t stride = 1;
@@ -48,16 +50,17 @@ std::optional<Windows> WindowsOf(const Net& net, const Op& op, TensorId filters)
   if (geometry.PadsAutomatically() && op.Int("ceil_mode", 0) != 0) return std::nullopt;
   Windows windows;
   for (int32_t i = 0; i < count; ++i) {
+    const int32_t axis = FirstSpatialAxis(op) + i;
     const int64_t kernel = filters ? net[filters].dims[i + 2] : op.Ints("kernel_shape")[i];
     Window window{geometry.Stride(i), geometry.Reach(i, kernel).Number(), geometry.PadBefore(i),
                   geometry.PadAfter(i)};
     if (filters) windows.depends_on |= net.DimsBehind(filters, i + 2);
     if (geometry.KeepsSize()) {
-      const auto pads = geometry.SamePads(i, window.span, input.dims[i + 2], output.dims[i + 2]);
+      const auto pads = geometry.SamePads(i, window.span, input.dims[axis], output.dims[axis]);
       if (!pads || window.span != kernel || op.type == "ConvTranspose") return std::nullopt;
       std::tie(window.pad_begin, window.pad_end) = *pads;
       windows.pads_follow_size |= window.stride > 1;
-      if (window.stride > 1) windows.depends_on |= net.DimsBehind(op.inputs[0], i + 2);
+      if (window.stride > 1) windows.depends_on |= net.DimsBehind(op.inputs[0], axis);
     }
     if (window.pad_begin < 0 || window.pad_end < 0) return std::nullopt;
     windows.axes.push_back(window);
@@ -65,10 +68,14 @@ std::optional<Windows> WindowsOf(const Net& net, const Op& op, TensorId filters)
   return windows;
 }
 
+bool IsSpatial(const Net& net, const Op& op, Cut cut) {
+  return cut.axis > 0 && cut.axis != ChannelAxis(net, op);
+}
+
 Map Slide(const Net& net, const Op& op, Cut cut, TensorId filters) {
   const std::optional<Windows> windows = WindowsOf(net, op, filters);
   if (!windows || cut.outer != 1) return std::nullopt;
-  const Window& window = windows->axes[cut.axis - 2];
+  const Window& window = windows->axes[cut.axis - FirstSpatialAxis(op)];
   SliceMap map = Along(op, cut);
   map.inputs[0].map = {window.stride, -window.pad_begin, window.span - 1 - window.pad_begin};
   map.depends_on = windows->depends_on;
@@ -92,7 +99,7 @@ void SetPads(const Windows& windows, Op& op) {
 bool AdaptSlide(const Net& net, const Tile& tile, TensorId filters) {
   std::optional<Windows> windows = WindowsOf(net, tile.whole, filters);
   if (!windows) return false;
-  Window& window = windows->axes[tile.cut.axis - 2];
+  Window& window = windows->axes[tile.cut.axis - FirstSpatialAxis(tile.whole)];
   const Range needed = tile.map.inputs[0].map(tile.range);
   const int64_t beyond = needed.end - net[tile.whole.inputs[0]].dims[tile.cut.axis];
   window.pad_begin = std::max<int64_t>(-needed.begin, 0);
@@ -106,16 +113,16 @@ bool AdaptSlide(const Net& net, const Tile& tile, TensorId filters) {
 Map Convolution(const Net& net, const Op& op, Cut cut) {
   const FilterSlots slots = FilterSlotsOf(op);
   if (cut.axis == 0) return AlongSamples(op, cut);
-  if (cut.axis > 1) return Slide(net, op, cut, op.inputs[slots.filters]);
+  if (IsSpatial(net, op, cut)) return Slide(net, op, cut, op.inputs[slots.filters]);
   SliceMap map = WholeInputs(op);
   map.inputs[slots.filters].cut = {0, cut.outer};
   for (const size_t slot : slots.per_filter) PerPosition(net, op, slot, cut, map);
   const int64_t groups = op.Int("group", 1);
   if (groups == 1) return map;
   if (cut.outer != 1) return std::nullopt;
-  const int64_t filters = net[op.outputs[0]].dims[1];
+  const int64_t filters = net[op.outputs[0]].dims[cut.axis];
   map.grain = filters / groups;
-  map.inputs[0] = {cut, Scale(net[op.inputs[0]].dims[1], filters, map)};
+  map.inputs[0] = {cut, Scale(net[op.inputs[0]].dims[cut.axis], filters, map)};
   return map;
 }
 
@@ -138,9 +145,10 @@ Map ConvolutionTerms(const Net& net, const Op& op) {
 
 bool AdaptConvolution(Net& net, const Tile& tile) {
   const TensorId filters = tile.whole.inputs[FilterSlotsOf(tile.whole).filters];
-  if (tile.cut.axis > 1) return AdaptSlide(net, tile, filters);
-  if (tile.cut.axis == 1 && tile.whole.Int("group", 1) > 1) {
-    tile.op.Set({"group", {net[tile.op.inputs[0]].dims[1] / net[filters].dims[1]}, false});
+  if (IsSpatial(net, tile.whole, tile.cut)) return AdaptSlide(net, tile, filters);
+  if (tile.cut.axis > 0 && tile.whole.Int("group", 1) > 1) {
+    const int64_t channels = net[tile.op.inputs[0]].dims[tile.cut.axis];
+    tile.op.Set({"group", {channels / net[filters].dims[1]}, false});
   }
   return true;
 }
@@ -208,11 +216,11 @@ double TransposedConvolutionArithmetic(const Net& net, const Op& op) {
 Map Pool(const Net& net, const Op& op, Cut cut) {
   // Indices count from the start of the whole input.
   if (op.outputs.size() > 1) return std::nullopt;
-  return cut.axis <= 1 ? AlongSamples(op, cut) : Slide(net, op, cut, {});
+  return IsSpatial(net, op, cut) ? Slide(net, op, cut, {}) : AlongSamples(op, cut);
 }
 
 bool AdaptPool(Net& net, const Tile& tile) {
-  return tile.cut.axis <= 1 || AdaptSlide(net, tile, {});
+  return !IsSpatial(net, tile.whole, tile.cut) || AdaptSlide(net, tile, {});
 }
 
 double PoolArithmetic(const Net& net, const Op& op) {
@@ -222,6 +230,10 @@ double PoolArithmetic(const Net& net, const Op& op) {
 }
 
 }  // namespace
+
+int32_t ChannelAxis(const Net& net, const Op& op) {
+  return HasChannelsLast(op.type, op) ? net[op.outputs[0]].rank() - 1 : 1;
+}
 
 std::vector<Rule> WindowRules() {
   return {

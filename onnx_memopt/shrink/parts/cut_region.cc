@@ -46,7 +46,9 @@ std::optional<SliceMap> MapOfPart(const Work& work, OpId id, Cut cut) {
   const Net& net = work.net;
   const rewrite::Op& op = net[id];
   std::optional<SliceMap> map = MapOfSlices(net, op, cut);
-  if (!map || map->drops_empty || (cut.axis == 1 && op.Int("group", 1) != 1)) return std::nullopt;
+  if (!map || map->drops_empty ||
+      (op.Int("group", 1) != 1 && cut.axis == rewrite::maps::ChannelAxis(net, op)))
+    return std::nullopt;
   // Samples lie one after another in any layout.
   const bool is_by_samples =
       cut.axis == 0 &&

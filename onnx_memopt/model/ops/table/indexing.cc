@@ -293,7 +293,8 @@ void Crop(Op& op) {
 // clang-format off
 constexpr Operator kIndexingOperators[] = {
     {"Concat", {kAny, 1, "axis"}, {Concat, FoldConcat}, {.joins_inputs = true}, Slicing::kConcat},
-    {"ms.QLinearConcat", {kAny, 1, "axis"}, {QLinearConcat, nullptr, 2}},
+    {"ms.QLinearConcat", {kAny, 1, "axis"}, {QLinearConcat, nullptr, 2}, {},
+     Slicing::kQuantizedConcat},
     {"Split", {2, kAny, "axis num_outputs split"}, {Split}, {.view = views::Split},
      Slicing::kSplit},
     {"Slice", {5, 1, "axes ends starts"}, {Slice}, {.view = views::Slice}, Slicing::kSlice},

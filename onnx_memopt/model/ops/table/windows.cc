@@ -14,8 +14,7 @@ using enum ElementType;
 using enum Relation;
 
 bool ChannelsLast(const Op& op) {
-  return !op.node.domain.empty() &&
-         (op.node.op_type.starts_with("Nhwc") || op.node.Int("channels_last", 0) != 0);
+  return !op.node.domain.empty() && HasChannelsLast(op.node.op_type, op.node);
 }
 
 Dims ChannelsFirstInput(const Op& op) {
@@ -351,7 +350,7 @@ constexpr Operator kWindowOperators[] = {
     {"QLinearConv", {9, 1, "auto_pad dilations group kernel_shape pads strides"},
      {Conv<3>, nullptr, 7}, {}, Slicing::kIntegerConvolution},
     {"ms.QLinearConv", {9, 1, "auto_pad channels_last dilations group kernel_shape pads strides"},
-     {Conv<3>, nullptr, 7}},
+     {Conv<3>, nullptr, 7}, {}, Slicing::kIntegerConvolution},
     {"ConvTranspose",
      {3, 1, "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
      {ConvTranspose}, {}, Slicing::kTransposedConvolution},
@@ -363,13 +362,15 @@ constexpr Operator kWindowOperators[] = {
     {"MaxPool", {1, 2, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
      {Pool}, {}, Slicing::kPool},
     {"ms.MaxpoolWithMask", {2, 1, "auto_pad kernel_shape pads storage_order strides"}, {Pool}},
-    {"ms.NhwcMaxPool", {1, 1, "auto_pad ceil_mode dilations kernel_shape pads strides"}, {Pool}},
+    {"ms.NhwcMaxPool", {1, 1, "auto_pad ceil_mode dilations kernel_shape pads strides"}, {Pool}, {},
+     Slicing::kPool},
     {"ms.QLinearAveragePool",
      {5, 1, "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
-     {Pool}},
+     {Pool}, {}, Slicing::kPool},
     {"GlobalAveragePool GlobalMaxPool", {1, 1}, {GlobalPool}, {}, Slicing::kGlobalPool},
     {"GlobalLpPool", {1, 1, "p"}, {GlobalPool}, {}, Slicing::kGlobalPool},
-    {"ms.QLinearGlobalAveragePool", {5, 1, "channels_last"}, {GlobalPool}},
+    {"ms.QLinearGlobalAveragePool", {5, 1, "channels_last"}, {GlobalPool}, {},
+     Slicing::kPerSample},
     {"nchwc.AveragePool",
      {1, 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"}, {Pool}, {},
      Slicing::kPool},
