@@ -14,6 +14,7 @@ using Kind = Detail::Kind;
 using rewrite::RuleFor;
 
 constexpr int64_t kViewAlignment = 64;
+constexpr int64_t kLeastAlignedWeightBytes = 256 << 10;
 constexpr int64_t kMostUnit = int64_t{1} << 32;
 // A part that is cut again is this many halos long, if there is room.
 constexpr int64_t kHalosInStrip = 8;
@@ -134,6 +135,22 @@ bool LoopDraft::LeavesForLater(int32_t position) const {
   return position >= steps_.begin && !is_done && !std::ranges::binary_search(before_, position);
 }
 
+// A slice that is no view is copied, and that brings the whole weight into the process.
+void LoopDraft::AlignSlicesOfWeights() {
+  for (const int32_t position : inside_) {
+    for (size_t slot = 0; slot < OpAt(position).inputs.size(); ++slot) {
+      const Taken taken = TakenBy(position, slot);
+      if (!taken.cut) continue;
+      const NetTensor& whole = work_.net[taken.whole];
+      if (whole.role != Role::kWeight || whole.bytes < kLeastAlignedWeightBytes) continue;
+      const Strides strides = StridesOf(whole, taken.cut);
+      const int64_t factor =
+          kViewAlignment / std::gcd(kViewAlignment, taken.unit * strides.piece_bytes);
+      if (strides.rows == 1 && taken.unit * factor < strides.extent) units_per_rate_ *= factor;
+    }
+  }
+}
+
 void LoopDraft::FindHalos() {
   for (const int32_t position : inside_) {
     const Member& member = region_.members[position];
@@ -147,6 +164,7 @@ void LoopDraft::FindHalos() {
       return;
     }
   }
+  AlignSlicesOfWeights();
   bool has_halo = false;
   bool may_fail = false;
   bool needs_whole_window = false;

@@ -58,6 +58,7 @@ class LoopDraft {
 
   void ChooseOps();
   void FindOutputs();
+  void AlignSlicesOfWeights();
   void FindHalos();
   void Measure();
 

@@ -99,6 +99,14 @@ def test_random_images_of_any_size(seed):
     assert_holds_at_any_limit(model, {"x": noise(*shape)}, 1 + seed % 2, 1e-3)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_random_quantized_images_keep_every_code(seed):
+    rng = random.Random(seed)
+    model = open_models.quantized_image_network(rng, rng.choice([8, 16, 20]))
+    shape = [rng.choice([1, 1, 3]), 3, rng.randint(90, 160), rng.randint(90, 160)]
+    assert assert_holds_at_any_limit(model, {"x": noise(*shape)}, 1 + seed % 2, tolerance=0)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("shape", [(1, 1), (0, 5), (7, 1), (1, 301), (5, 97)])
 def test_attention_at_any_length(shape, causal):
@@ -126,6 +134,13 @@ def test_a_long_recurrence_carries_its_state_from_call_to_call(kind):
 @pytest.mark.parametrize("rows", [1, 2, 33, 200])
 def test_weights_are_cut_too(rows):
     assert assert_holds_at_any_limit(open_models.perceptron(512, 2), {"x": noise(rows, 512)})
+
+
+@pytest.mark.parametrize("width", [777, 1000, 1002])
+def test_weights_of_any_width_are_cut(width):
+    model, feeds = open_models.perceptron(width, 2), {"x": noise(3, width)}
+    assert assert_holds_at_any_limit(model, feeds)
+    assert tightest(model.SerializeToString(), feeds)[1] < 4 * width**2
 
 
 def test_a_graph_that_is_optimized_in_sections():
