@@ -48,7 +48,8 @@ TEST_F(AvailableMemory, WhatAContainerUsesCountsButItsPageCacheDoesNot) {
   Put("sys/fs/cgroup/memory.max", "5000\n");
   Put("sys/fs/cgroup/memory.current", "4000\n");
   Put("sys/fs/cgroup/memory.stat",
-      "anon 900\nfile 3100\nshmem 100\ninactive_file 2000\nactive_file 1000\n");
+      "anon 900\nfile 3100\nshmem 100\ninactive_file 1700\nactive_file 1000\n"
+      "slab_unreclaimable 50\nslab_reclaimable 300\n");
   EXPECT_EQ(Available(), 4000);
   Put("sys/fs/cgroup/memory.high", "3000\n");
   EXPECT_EQ(Available(), 2000);

@@ -22,13 +22,13 @@ struct GroupVersion {
   std::string_view controller;
   const char* limits[2];
   const char* usage;
-  std::string_view cached[2];  // In memory.stat. Files on tmpfs are in neither.
+  std::string_view cached[3];  // In memory.stat. Files on tmpfs are in none.
 };
 // clang-format off
 constexpr GroupVersion kGroupVersions[] = {
     // Past memory.high a process is not killed, but it all but stops.
     {"cgroup2", "", {"memory.max", "memory.high"}, "memory.current",
-     {"active_file", "inactive_file"}},
+     {"active_file", "inactive_file", "slab_reclaimable"}},
     {"cgroup", "memory", {"memory.limit_in_bytes", "memory.stat"}, "memory.usage_in_bytes",
      {"total_active_file", "total_inactive_file"}},
 };
@@ -82,8 +82,8 @@ std::optional<int64_t> LeftInGroup(const fs::path& folder, const GroupVersion& v
   if (!limit) return std::nullopt;
   int64_t used = NumberIn(folder / version.usage).value_or(0);
   for (const std::string_view key : version.cached)
-    used = std::max<int64_t>(used - NumberIn(folder / "memory.stat", key).value_or(0), 0);
-  return *limit - used;
+    used -= key.empty() ? 0 : NumberIn(folder / "memory.stat", key).value_or(0);
+  return *limit - std::max<int64_t>(used, 0);
 }
 
 }  // namespace

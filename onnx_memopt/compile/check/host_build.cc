@@ -37,12 +37,15 @@ HostBuild::HostBuild(const CFiles& files, bool has_state) {
   const std::string log = folder.File("check.log");
   WriteFile(harness, Format(kHarness, files.prefix, has_state ? files.prefix + "_reset(state)" : "",
                             files.prefix + (has_state ? "_step(arena, state)" : "_run(arena)")));
+  WriteFile(log, "the shell, /bin/sh, could not be started");
   const std::string command = Format("${{CC:-cc}} -std=c99 -O2 -shared -fPIC {} -o {} -lm >{} 2>&1",
                                      ShellWord(harness), ShellWord(library), ShellWord(log));
   // NOLINTNEXTLINE(bugprone-command-processor): $CC may hold several words, as it may for make.
-  if (std::system(command.c_str()) != 0)
+  if (std::system(command.c_str()) != 0) {
+    const std::string said = ReadFile(log, INT32_MAX).substr(0, 1000);
     Fail("{} needs a C compiler, as cc or in $CC, and that failed: {}", Option("--check"),
-         Printable(ReadFile(log, INT32_MAX).substr(0, 1000)));
+         Printable(said.substr(0, said.find_last_not_of('\n') + 1)));
+  }
   try {
     library_.emplace(library);
     reset_ = library_->Function("memopt_reset");

@@ -161,7 +161,7 @@ class SessionKernel {
       prepared->auto_memory = given.mapped() == "auto";
       prepared->memory.reset();
       if (!prepared->auto_memory)
-        prepared->memory = ParseBytes(given.mapped(), Message{given.key()});
+        prepared->memory = ParseBytes(given.mapped(), Message{given.key() + ", unless it is auto"});
     }
     AddEntries(entries, model, *prepared);
     return OpenEngine(std::move(model), std::move(weights), *prepared, threads);

@@ -111,9 +111,9 @@ void FullyConnected(Step& step) {
   const bool keeps_axes = options.keep_dims() && input.rank() != 2;
   Ints shape = options.keep_dims() ? input.shape : rows.shape;
   if (std::exchange(shape.back(), channels) != depth) Fail("its weights do not fit its input");
+  const auto matrix = keeps_axes ? step.graph.Transposed(weights, {1, 0}) : weights;
   const auto operands =
-      OperandsOf(step, step.graph.Real(keeps_axes ? input : rows), input,
-                 keeps_axes ? step.graph.Transposed(weights, {1, 0}) : weights, 2, channels);
+      OperandsOf(step, step.graph.Real(keeps_axes ? input : rows), input, matrix, 2, channels);
   std::string sum = keeps_axes
                         ? step.graph.Add("MatMul", {operands[0], operands[1]})
                         : step.graph.Add("Gemm", operands, {MakeAttribute("transB", int64_t{1})});
