@@ -40,7 +40,8 @@ class Account;
 
 class Pool {
  public:
-  explicit Pool(std::optional<int64_t> limit = std::nullopt) : limit_(limit) {}
+  explicit Pool(std::optional<int64_t> limit = std::nullopt, bool is_automatic = false)
+      : limit_(limit), is_automatic_(is_automatic) {}
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -52,6 +53,8 @@ class Pool {
   static void Free(void* block);
 
   std::optional<int64_t> limit() const { return limit_; }
+  // Whether the limit was taken from the machine.
+  bool is_automatic() const { return is_automatic_; }
   // What is held for good, and so cannot go to a run.
   int64_t kept_bytes() const;
   void AddSpareHolder(std::weak_ptr<SpareHolder> holder);
@@ -71,6 +74,7 @@ class Pool {
   void AskToGiveWay(int64_t bytes);
 
   const std::optional<int64_t> limit_;
+  const bool is_automatic_;
   // By the kind of account: what they have reserved, and what they hold of that.
   std::array<int64_t, 3> claims_ = {};
   std::array<int64_t, 3> held_ = {};

@@ -9,6 +9,7 @@
 #include "onnx_memopt/model/io/patch.h"
 #include "onnx_memopt/model/io/uses.h"
 #include "onnx_memopt/model/ops/operator.h"
+#include "onnx_memopt/run/prepare/weight_layout.h"
 
 namespace onnx_memopt::session {
 namespace {
@@ -97,6 +98,36 @@ Model SliceLargeProducts(Model model) {
     }
   }
   return std::move(patch).Apply();
+}
+
+Model WidenLargeProducts(Model model) {
+  const Uses uses(model);
+  std::optional<ModelPatch> patch;
+  for (const ValueId weight : model.values().ids()) {
+    const NodeId id = uses.OnlyReader(weight);
+    if (!id || model[weight].dense == nullptr || !MultipliesByIt(model[id], weight)) continue;
+    const ConstantHeader header = HeaderOf(model, weight);
+    if (header.type != ElementType::kFloat16 || header.dims.size() != 2 ||
+        BytesOf(header.type, header.Elements()) <= kMostSliceBytes)
+      continue;
+    if (!patch) patch.emplace(model);
+    GraphBuilder builder = patch->Before(id);
+    const auto cast = [&](const std::string& from, int64_t type, const std::string& to) {
+      return builder.Add("Cast", {from}, {"to", {type}, /*is_list=*/false}, to);
+    };
+    onnx::NodeProto product = *model[id].proto;
+    // No other section has names with this stem.
+    const std::string output = product.output(0);
+    for (std::string& input : *product.mutable_input()) {
+      if (!input.empty())
+        input = cast(input, onnx::TensorProto::FLOAT, builder.names().Fresh(output));
+    }
+    product.set_output(0, builder.names().Fresh(output));
+    *builder.graph().add_node() = product;
+    cast(product.output(0), onnx::TensorProto::FLOAT16, output);
+    patch->Remove(id);
+  }
+  return patch ? std::move(*patch).Apply() : std::move(model);
 }
 
 }  // namespace onnx_memopt::session

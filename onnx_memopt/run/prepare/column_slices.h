@@ -9,4 +9,8 @@ namespace onnx_memopt::session {
 // name stretches of the same external data.
 Model SliceLargeProducts(Model model);
 
+// On some Arm processors a product of float16 stays one, and that kernel takes no transposed
+// weight. With a large weight it is computed in float, as elsewhere, so that a plan can cut it.
+Model WidenLargeProducts(Model model);
+
 }  // namespace onnx_memopt::session

@@ -1,6 +1,7 @@
 #include "onnx_memopt/run/prepare/load_session.h"
 
 #include "onnx_memopt/base/fail.h"
+#include "onnx_memopt/base/platform/available_memory.h"
 #include "onnx_memopt/base/platform/system.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/io/load.h"
@@ -127,6 +128,8 @@ Ready FromOriginal(Original& original, const PreparerOptions& options) {
       if (error.code() != ErrorCode::kSystem || options.last_token) throw;
     }
     return Prepare(original, options, "");
+  } catch (const CheckFailed&) {
+    throw;
   } catch (const Error& error) {
     throw NotSupported(error.message());
   }
@@ -143,7 +146,13 @@ Ready Load(const fs::path& path, std::optional<std::string_view> bytes,
   }
   const bool is_prepared = original->model().Metadata(kPreparedKey).has_value();
   if (options.inspect) options.inspect(*original);
-  if (!is_prepared) return FromOriginal(*original, options.preparer);
+  if (!is_prepared) {
+    PreparerOptions preparer = options.preparer;
+    const bool pool_decides = !preparer.memory && options.pool && options.pool->limit();
+    if (pool_decides ? options.pool->is_automatic() : preparer.auto_memory)
+      preparer.optimizer.available_bytes = AvailableBytes();
+    return FromOriginal(*original, preparer);
+  }
   original.reset();
   return FromPreparedFile(bytes ? ParseModel(*bytes, path) : LoadModel(path), options);
 }

@@ -22,9 +22,11 @@ std::shared_ptr<runtime::Pool> MachinePool() {
   const int64_t bytes = std::max<int64_t>(*available - kBytesForCode, 0);
   if (bytes == 0)
     Fail<CheckFailed>(
-        "{} auto leaves no room: the machine, the container or the function has only {} available",
-        Option("--memory"), HumanBytes(*available));
-  auto pool = std::make_shared<runtime::Pool>(bytes - bytes / kShareForProgram);
+        "{} auto leaves no room: only {} is available, and the libraries' code needs {}; free "
+        "some memory, or raise the limit of the container or the function",
+        Option("--memory"), HumanBytes(*available), HumanBytes(kBytesForCode));
+  auto pool =
+      std::make_shared<runtime::Pool>(bytes - bytes / kShareForProgram, /*is_automatic=*/true);
   *last = pool;
   return pool;
 }

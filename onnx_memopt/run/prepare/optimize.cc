@@ -101,6 +101,7 @@ class Optimizer {
 
   Model Run() && {
     const std::vector<Section> sections = CutIntoSections(model_, kSectionBytes);
+    RequireRoomFor(sections);
     for (size_t index = 0; index < sections.size(); ++index) {
       CheckForInterrupt();
       const std::string suffix = sections.size() > 1 ? Format("/{}", index) : "";
@@ -138,6 +139,22 @@ class Optimizer {
 
  private:
   onnx::GraphProto& graph() { return *result_->mutable_graph(); }
+
+  void RequireRoomFor(const std::vector<Section>& sections) const {
+    // These were measured on the whole process.
+    constexpr int64_t kBytesPerNode = 4 << 10;
+    constexpr int64_t kCopiesOfWeights = 3;
+    const int64_t needed =
+        kBytesPerNode * std::ssize(model_.nodes()) +
+        kCopiesOfWeights * std::ranges::max_element(sections, {}, &Section::bytes)->bytes;
+    if (needed <= options_.available_bytes.value_or(needed)) return;
+    Fail<CheckFailed>(
+        "{}: its first load takes about {}, and only {} is available; run `onnx-memopt cache "
+        "--add` "
+        "or `onnx-memopt prepare` with more memory, on this kind of processor",
+        Printable(model_.path().string()), HumanBytes(needed),
+        HumanBytes(options_.available_bytes.value_or(0)));
+  }
 
   void Save(const Section& section, const StandInFilters& stand_ins,
             const std::filesystem::path& path) {
@@ -212,7 +229,8 @@ class Optimizer {
 
     part.clear_value_info();
     if (!suffix.empty()) MakeNamesOwn(part, suffix);
-    const Model written = writer_.Write(SliceLargeProducts(Model(proto, model_.path())), read);
+    const Model written =
+        writer_.Write(WidenLargeProducts(SliceLargeProducts(Model(proto, model_.path()))), read);
     const onnx::GraphProto& done = written.proto().graph();
     graph().mutable_node()->MergeFrom(done.node());
     graph().mutable_sparse_initializer()->MergeFrom(done.sparse_initializer());

@@ -17,6 +17,8 @@ struct OptimizerOptions {
   std::optional<int> level;
   runtime::ConfigEntries entries;
   std::function<void(std::string_view line)> progress;
+  // What the machine has left. Work that would take more is refused with CheckFailed.
+  std::optional<int64_t> available_bytes;
 };
 
 // The graph that a default ONNX Runtime session would run, with its fused and blocked kernels.

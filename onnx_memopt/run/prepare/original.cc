@@ -2,10 +2,15 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
+#include <array>
+#include <bit>
+
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
 #include "onnx_memopt/model/io/constants.h"
 #include "onnx_memopt/model/io/load.h"
+#include "onnx_memopt/model/tensor/array.h"
 
 namespace onnx_memopt::session {
 namespace {
@@ -13,6 +18,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kInItself = "<in the model's own file>";
+
+// A location that starts with one of these names a file as if all its numbers were floats.
+constexpr std::pair<std::string_view, ElementType> kWidened[] = {
+    {"<from float16>", ElementType::kFloat16}, {"<from bfloat16>", ElementType::kBfloat16}};
 
 bool IsBelow(const fs::path& file, const fs::path& folder) {
   const fs::path relative = file.lexically_relative(folder);
@@ -59,7 +68,26 @@ const InputFile& Original::FileAt(const std::string& location) const {
   return open_.emplace(real);
 }
 
+void Original::Widen(onnx::TensorProto& tensor) {
+  const ConstantHeader header = HeaderOf(tensor);
+  const ExternalData data = ExternalDataOf(tensor).value();
+  const std::string_view mark = kWidened[header.type == ElementType::kFloat16 ? 0 : 1].first;
+  tensor.set_data_type(onnx::TensorProto::FLOAT);
+  PointAt(tensor, std::string(mark) + data.location, 2 * data.offset,
+          BytesOf(ElementType::kFloat, header.Elements()));
+}
+
 void Original::Read(const ExternalData& data, int64_t offset, std::span<char> into) const {
+  for (const auto& [mark, type] : kWidened) {
+    if (!data.location.starts_with(mark)) continue;
+    const int64_t count = std::ssize(into) / 4;
+    runtime::Array narrow{type, {count}, std::string(2 * count, '\0')};
+    Read({data.location.substr(mark.size()), data.offset / 2}, offset / 2, narrow.bytes);
+    for (char* at = into.data(); const double number : runtime::Numbers(narrow))
+      at =
+          std::ranges::copy(std::bit_cast<std::array<char, 4>>(static_cast<float>(number)), at).out;
+    return;
+  }
   if (bytes_ && data.location == kInItself) {
     bytes_->copy(into.data(), into.size(), data.offset + offset);
   } else {

@@ -24,6 +24,8 @@ class Original {
   bool is_in_memory() const { return bytes_.has_value(); }
   int64_t weight_bytes() const { return weight_bytes_; }
 
+  // Makes an external tensor of float16 or bfloat16 one of floats, which Read() converts.
+  static void Widen(onnx::TensorProto& tensor);
   void Read(const ExternalData& data, int64_t offset, std::span<char> into) const;
   // Puts the weights that a part of the model names into that part.
   void CopyInto(onnx::ModelProto& part) const;

@@ -14,6 +14,7 @@
 #include "onnx_memopt/ort/stock/kernel_table.h"
 #include "onnx_memopt/planner/search/named_values.h"
 #include "onnx_memopt/run/prepare/cache.h"
+#include "onnx_memopt/run/prepare/large_constants.h"
 #include "onnx_memopt/run/prepare/machine_pool.h"
 #include "onnx_memopt/shrink/last_token.h"
 
@@ -81,6 +82,8 @@ Preparation::Preparation(Original& original, const PreparerOptions& options, fs:
     cut_output_ = cut.output;
     original.Replace(std::move(cut.model));
   }
+  if (std::optional<Model> folded = FoldLargeConstants(original.model()))
+    original.Replace(std::move(*folded));
   const fs::path data = path_.empty() ? "weights" : path_.string() + ".data";
   if (!path_.empty() && !HasRoomFor(fs::absolute(data).parent_path(), original.weight_bytes()))
     Fail("{}: there is no room on the disk for {} of weights", Printable(data.string()),

@@ -49,14 +49,13 @@ class Cutter {
       if (follows_[id] != 0) continue;
       Section alone;
       const int64_t own_bytes = Add(id, alone);
+      const int64_t bytes = sections_.back().bytes;
       const int64_t least =
-          bytes_ > most_bytes + most_bytes / 2 ? kLeastBytesToStartLate : kLeastBytesToStart;
-      if ((own_bytes >= least || !alone.stood_in.empty()) && bytes_ > 0 &&
-          bytes_ + own_bytes > most_bytes) {
+          bytes > most_bytes + most_bytes / 2 ? kLeastBytesToStartLate : kLeastBytesToStart;
+      if ((own_bytes >= least || !alone.stood_in.empty()) && bytes > 0 &&
+          bytes + own_bytes > most_bytes)
         sections_.emplace_back();
-        bytes_ = 0;
-      }
-      bytes_ += Add(id, sections_.back());
+      sections_.back().bytes += Add(id, sections_.back());
       home_[id] = sections_.size() - 1;
     }
     for (const ValueId output : std::span(main.outputs).first(model_.inference_outputs())) {
@@ -149,7 +148,6 @@ class Cutter {
   IdVector<NodeId, char> follows_;
   IdVector<NodeId, size_t> home_;
   std::vector<Section> sections_{1};
-  int64_t bytes_ = 0;
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ struct Section {
   std::vector<ValueId> stood_in;  // Among those. See stand_in_filters.h.
   std::set<ValueId> hidden;       // Initializers that it takes for inputs.
   std::vector<ValueId> outputs;
+  int64_t bytes = 0;  // Of the weights that it shows.
 };
 
 // A section ends once it shows about `bytes` of weights.

@@ -25,15 +25,6 @@ constexpr int64_t kLeastPieceBytes = 512 << 10;
 // A piece of a transposed matrix takes a read for each of its columns, so it must not be too thin.
 constexpr int64_t kMostPieces = 128;
 
-bool MultipliesByIt(const Node& node, ValueId weight) {
-  if (node.Input(1) != weight || std::ranges::count(node.inputs, weight) > 1 ||
-      node.Int("transB", 0) != 0 || node.Int("transBatchB", 0) != 0)
-    return false;
-  const Slicing family = stock::FamilyOf(node);
-  return family == Slicing::kMatMul || family == Slicing::kGemm ||
-         family == Slicing::kFusedMatMul || family == Slicing::kFusedGemm;
-}
-
 // The products that would take the weight transposed, or none. A weight of float16 is widened
 // first.
 std::span<const NodeId> ProductsOf(const Model& model, const Uses& uses, ValueId weight) {
@@ -61,6 +52,22 @@ void InOrderOfUse(const Model& model, ScopeId scope, const std::function<void(Va
 }
 
 }  // namespace
+
+bool MultipliesByIt(const Node& node, ValueId weight) {
+  if (node.Input(1) != weight || std::ranges::count(node.inputs, weight) > 1 ||
+      node.Int("transB", 0) != 0 || node.Int("transBatchB", 0) != 0)
+    return false;
+  const Slicing family = stock::FamilyOf(node);
+  return family == Slicing::kMatMul || family == Slicing::kGemm ||
+         family == Slicing::kFusedMatMul || family == Slicing::kFusedGemm;
+}
+
+void TransposeRight(onnx::NodeProto& product) {
+  SetAttribute({"transB", {1}, /*is_list=*/false}, product);
+  if (product.op_type() != "MatMul") return;
+  product.set_op_type("FusedMatMul");
+  product.set_domain(kMicrosoftDomain);
+}
 
 // A weight's bytes as they are to be stored.
 class WeightWriter::Source {
@@ -162,13 +169,7 @@ Model WeightWriter::Write(const Model& model, const ReadWeight& read) {
     copy.mutable_dims()->Add(header.dims.begin(), header.dims.end());
     if (!products.empty()) copy.mutable_dims()->SwapElements(0, 1);
     PointAt(copy, location_, Append(source), source.size());
-    for (const NodeId product : products) {
-      onnx::NodeProto& node = patch.Edit(product);
-      SetAttribute({"transB", {1}, /*is_list=*/false}, node);
-      if (node.op_type() != "MatMul") continue;
-      node.set_op_type("FusedMatMul");
-      node.set_domain(kMicrosoftDomain);
-    }
+    for (const NodeId product : products) TransposeRight(patch.Edit(product));
   };
   InOrderOfUse(model, kMainScope, write);
   for (const ValueId value : model.values().ids()) write(value);

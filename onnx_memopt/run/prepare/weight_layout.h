@@ -11,6 +11,11 @@ namespace onnx_memopt::session {
 
 using ReadWeight = std::function<void(const ExternalData&, int64_t offset, std::span<char> into)>;
 
+// Whether the node is a product with the weight on its right alone, and could take it transposed.
+bool MultipliesByIt(const Node& node, ValueId weight);
+// Makes such a product take it transposed.
+void TransposeRight(onnx::NodeProto& product);
+
 // Writes the large weights to one file, in the order of their first use and each content once. No
 // weight is ever in memory whole.
 //

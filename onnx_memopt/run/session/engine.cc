@@ -133,9 +133,10 @@ void Engine::FailAsTooLarge(const std::string& inputs, const Footprint& least, N
   const std::optional<int64_t> limit = settings_.pool->limit();
   const bool by_arena = settings_.arena_budget && least.total() <= limit.value_or(INT64_MAX);
   Fail<CheckFailed>(
-      "{}: {} does not fit in {}{}. The least that was reached is {} ({} bytes): {}{}{}",
+      "{}: {} does not fit in {}{}{}. The least that was reached is {} ({} bytes): {}{}{}",
       Printable(model_.path().string()), by_arena ? "its arena" : "it",
       HumanBytes(by_arena ? *settings_.arena_budget : limit.value_or(0)),
+      !by_arena && settings_.pool->is_automatic() ? " (the limit that \"auto\" found)" : "",
       inputs.empty() ? "" : " with " + inputs, HumanBytes(least.total()), least.total(),
       least.Describe(), at ? ". That is needed at " + model_.Describe(at) : "",
       inputs.empty() ? "" : EndlessState());

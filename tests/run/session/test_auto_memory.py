@@ -1,13 +1,16 @@
 """`memory="auto"`, wherever a limit can be given. Lambda's variable makes the machine small."""
 
 import json
+import re
 import sys
+from pathlib import Path
 
 import onnx
 import onnxruntime as ort
 import open_models
 import pytest
 from session_kit import MIB, assert_like_stock, child_environment, noise, options
+from shrink_graphs import Graph
 
 import onnx_memopt
 
@@ -37,6 +40,26 @@ def test_sessions_share_one_limit_until_the_last_has_ended(model, monkeypatch):
     del first, second
     with pytest.raises(onnx_memopt.CheckFailed, match="auto leaves no room"):
         onnx_memopt.InferenceSession(model, memory="auto")
+
+
+def test_a_first_load_that_the_machine_cannot_hold_is_refused(memopt, tmp_path, monkeypatch):
+    # Only ONNX Runtime can fold this weight of 32 MiB.
+    g = Graph(opset=17)
+    path = tmp_path / "m.onnx"
+    onnx.save(g.model(g.MatMul(g.input(["n", 2048]), g.Neg(g.weight(2048, 4096)))), path)
+
+    def load():
+        held = int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+        monkeypatch.setenv(SIZE, str(held // 1024 + 64))
+        return onnx_memopt.InferenceSession(path, memory="auto")
+
+    with pytest.raises(onnx_memopt.CheckFailed, match="first load takes about 96.*cache --add"):
+        load()
+    memopt("cache", "--add", path)
+    session = load()
+    assert_like_stock(session, path, {"x": noise(1, 2048)})
+    with pytest.raises(onnx_memopt.CheckFailed, match='the limit that "auto" found'):
+        session.run(None, {"x": noise(4000, 2048)})
 
 
 def test_a_misspelt_word_is_answered_with_the_right_ones(model):

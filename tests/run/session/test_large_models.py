@@ -118,6 +118,53 @@ def test_a_first_load_keeps_a_limit_below_one_layers_filters(dtype, child, cache
     assert weights.stat().st_size < 1.02 * (tmp_path / "m.onnx").stat().st_size
 
 
+def as_constant(g, weight):
+    return g.Constant(value=onnx.numpy_helper.from_array(weight))
+
+
+def as_bfloat16(g, weight):
+    codes = (weight.view("uint32") >> 16).astype("uint16").tobytes()
+    g.initializers.append(
+        onnx.helper.make_tensor("codes", onnx.TensorProto.BFLOAT16, weight.shape, codes, raw=True)
+    )
+    return g.Cast("codes", to=1)
+
+
+SPELLINGS = {
+    "constant": as_constant,
+    "identity": lambda g, weight: g.Identity(weight),
+    "float16": lambda g, weight: g.Cast(weight.astype("float16"), to=1),
+    "bfloat16": as_bfloat16,
+    "transposed": lambda g, weight: g.Transpose(weight.T),
+    "all": lambda g, weight: g.Transpose(g.Cast(as_constant(g, weight.T.astype("f2")), to=1)),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_first_load_keeps_a_limit_however_a_weight_is_spelt(spelling, child):
+    g = Graph(opset=17)
+    x, weight = g.input([2, 1500]), SPELLINGS[spelling](g, g.weight(1500, 3000))
+    model = g.model(g.Add(g.MatMul(x, weight), g.Gemm(x, weight, alpha=0.5)))
+    peak, was_refused = child(model, {"x": noise(2, 1500)}, within(12))
+    assert not was_refused
+    assert peak <= 12
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("ir_version", [3, 10])
+@pytest.mark.parametrize("order", [[1, 0], [0, 1]])
+def test_a_large_transposed_table_serves_all_its_readers(dtype, ir_version, order):
+    g = Graph(opset=8 if ir_version == 3 else 17, dtype=dtype)
+    table = as_constant(g, g.weight(800, 800, fan_in=800))
+    rows = g.Gather(table, g.input([2, 3], "ids", "int64"))
+    for_products, for_others = g.Transpose(table, perm=order), g.Transpose(table, perm=order)
+    others = g.MatMul(rows, for_others), g.Gather(for_others, [5])
+    model = g.model(g.MatMul(rows, for_products), *others, ir_version=ir_version)
+    session = onnx_memopt.InferenceSession(model.SerializeToString(), memory="32MiB")
+    feeds = {"ids": np.arange(6).reshape(2, 3)}
+    assert_like_stock(session, model.SerializeToString(), feeds, 2e-3)
+
+
 @pytest.mark.parametrize("extras", [False, True])
 def test_one_int4_product_larger_than_the_limit(extras, child):
     g = Graph()

@@ -8,6 +8,7 @@ import onnx
 import open_models
 import pytest
 from session_kit import MIB, noise, save_with_weights, tightest, within
+from shrink_graphs import Graph
 
 import onnx_memopt
 
@@ -20,6 +21,13 @@ LARGE = {
     "batch": lambda: (open_models.encoder(), tokens(48, 300), 12),
     "rows of attention": lambda: (open_models.encoder(), tokens(1, 3001), 16),
     "image": lambda: (open_models.image_network(), {"x": noise(1, 3, 601, 803)}, 24),
+    "quantized image": lambda: (
+        open_models.quantized_image_network(
+            random.Random(0), steps=["residual", "join", "depthwise", "mean", "max"]
+        ),
+        {"x": noise(1, 3, 601, 803)},
+        12,
+    ),
     "normalization": lambda: (
         open_models.image_network(steps=["group_norm", "group_norm"]),
         {"x": noise(1, 3, 500, 500)},
@@ -43,6 +51,17 @@ def test_float16_convolutions_run_in_parts(child):
     """Some Arm processors have kernels of their own for these. Others widen them to float."""
     model = open_models.in_float16(open_models.image_network(steps=["depthwise", "down_and_up"]))
     feeds = {"x": noise(1, 3, 300, 400).astype("float16")}
+    peak, was_refused = child(model, feeds, within(8, tolerance=2e-2))
+    assert not was_refused
+    assert peak <= 8
+
+
+@pytest.mark.parametrize("operator", ["MatMul", "Gemm"])
+def test_a_float16_product_is_read_in_slices(operator, child):
+    """Some Arm processors have a kernel for it too."""
+    g = Graph(opset=17, dtype="float16")
+    model = g.model(getattr(g, operator)(g.input([2, 2048]), g.weight(2048, 3000)))
+    feeds = {"x": noise(2, 2048).astype("float16")}
     peak, was_refused = child(model, feeds, within(8, tolerance=2e-2))
     assert not was_refused
     assert peak <= 8
