@@ -2,9 +2,11 @@
 
 import json
 import os
+import random
 
 import onnx
-from shrink_graphs import RandomChain
+import onnxruntime as ort
+from shrink_graphs import RandomChain, quantized_image_network
 from shrink_oracle import assert_same, sliced_operators
 
 SEEDS = range(*map(int, os.environ.get("SHRINK_SEEDS", "0:40").split(":")))
@@ -32,3 +34,18 @@ def test_random_chains_keep_their_values(memopt, tmp_path):
     assert ways >= {("tiles", True), ("tiles", False), ("chunks", False), ("sum", False)}
     assert sliced >= {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "Resize", "Pad", "Concat",
                       "Split", "Reshape", "Transpose", "BatchNormalization", "Add"}  # fmt: skip
+
+
+def test_onnx_runtimes_operators_with_channels_last_keep_every_code(memopt, tmp_path):
+    sliced, dims = set(), {"n": 1, "h": 53, "w": 41}
+    source, shrunk = tmp_path / "m.onnx", tmp_path / "shrunk.onnx"
+    for seed in range(16):
+        options = ort.SessionOptions()
+        options.optimized_model_filepath, options.log_severity_level = str(source), 3
+        model = quantized_image_network(random.Random(seed), channels=32)
+        ort.InferenceSession(model.SerializeToString(), options)
+        memopt(
+            "shrink", source, "-o", shrunk, "--effort=0", *(f"--dim={k}={dims[k]}" for k in dims)
+        )
+        sliced |= sliced_operators(onnx.load(source), assert_same(source, shrunk, dims, 0))
+    assert sliced >= {"QLinearConv", "NhwcMaxPool", "QLinearAveragePool", "QLinearConcat"}

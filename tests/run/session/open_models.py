@@ -62,55 +62,6 @@ def image_network(seed=0, channels=16, steps=("residual", "residual")):
     return g.model(conv(x, after=2))
 
 
-def quantized_image_network(rng, channels=16, steps=None):
-    """Codes lie between its operators. ONNX Runtime runs those with the channels last."""
-    g = Graph(rng.randrange(1000), opset=17)
-    zero = np.uint8(120)
-
-    def coded(x):
-        scale = rng.uniform(0.03, 0.06)
-        return g.DequantizeLinear(g.QuantizeLinear(x, scale, zero), scale, zero)
-
-    def conv(x, before=channels, after=channels, kernel=(3, 3), group=1, **attributes):
-        codes = g.rng.integers(-60, 60, (after, before // group, *kernel), "int8")
-        scales = np.float32(g.rng.uniform(0.02, 0.04, after) / codes[0].size ** 0.5)
-        filters = g.DequantizeLinear(codes, scales, np.zeros(after, "int8"), axis=0)
-        return coded(g.Conv(x, filters, group=group, **attributes))
-
-    def window():
-        kernel = [rng.randint(2, 4), rng.randint(2, 4)]
-        strides = [rng.randint(1, 2), rng.randint(1, 2)]
-        if rng.random() < 0.3:
-            return kernel, {"strides": strides, "auto_pad": "SAME_UPPER"}
-        return kernel, {"strides": strides, "pads": [rng.randrange(k) for k in kernel * 2]}
-
-    def slide(x, group):
-        kernel, attributes = window()
-        return conv(x, kernel=kernel, group=group, **attributes)
-
-    def pool(operator, x):
-        kernel, attributes = window()
-        return operator(x, kernel_shape=kernel, **attributes)
-
-    def max_pool(x):
-        steps = g.nodes[-1].input[1:]
-        return g.DequantizeLinear(g.QuantizeLinear(pool(g.MaxPool, x), *steps), *steps)
-
-    blocks = {
-        "window": lambda x: slide(x, 1),
-        "depthwise": lambda x: slide(x, channels),
-        "max": max_pool,
-        "mean": lambda x: coded(pool(g.AveragePool, x)),
-        "residual": lambda x: coded(g.Add(x, conv(x, dilations=[2, 1], pads=[2, 1, 2, 1]))),
-        "join": lambda x: conv(coded(g.Concat(x, conv(x, pads=[1] * 4), axis=1)), 2 * channels),
-        "excite": lambda x: coded(g.Mul(x, conv(coded(g.GlobalAveragePool(x)), kernel=(1, 1)))),
-    }
-    x = conv(coded(g.input(["n", 3, "h", "w"])), 3)
-    for step in steps or rng.choices(list(blocks), k=3):
-        x = blocks[step](x)
-    return g.model(conv(x, after=2))
-
-
 def in_float16(model):
     """With its inputs, outputs and weights of that type. The scales of a Resize stay floats."""
     scales = {node.input[2] for node in model.graph.node if node.op_type == "Resize"}

@@ -18,7 +18,7 @@ from session_kit import (
     save_with_weights,
     tightest,
 )
-from shrink_graphs import Graph, RandomChain
+from shrink_graphs import Graph, RandomChain, quantized_image_network
 from test_onnx_operator_tests import operator_tests
 
 import onnx_memopt
@@ -102,7 +102,7 @@ def test_random_images_of_any_size(seed):
 @pytest.mark.parametrize("seed", range(24))
 def test_random_quantized_images_keep_every_code(seed):
     rng = random.Random(seed)
-    model = open_models.quantized_image_network(rng, rng.choice([8, 16, 20]))
+    model = quantized_image_network(rng, rng.choice([8, 16, 20]))
     shape = [rng.choice([1, 1, 3]), 3, rng.randint(90, 160), rng.randint(90, 160)]
     assert assert_holds_at_any_limit(model, {"x": noise(*shape)}, 1 + seed % 2, tolerance=0)
 

@@ -8,7 +8,7 @@ import onnx
 import open_models
 import pytest
 from session_kit import MIB, noise, save_with_weights, tightest, within
-from shrink_graphs import Graph
+from shrink_graphs import Graph, quantized_image_network
 
 import onnx_memopt
 
@@ -22,7 +22,7 @@ LARGE = {
     "rows of attention": lambda: (open_models.encoder(), tokens(1, 3001), 16),
     "image": lambda: (open_models.image_network(), {"x": noise(1, 3, 601, 803)}, 24),
     "quantized image": lambda: (
-        open_models.quantized_image_network(
+        quantized_image_network(
             random.Random(0), steps=["residual", "join", "depthwise", "mean", "max"]
         ),
         {"x": noise(1, 3, 601, 803)},
