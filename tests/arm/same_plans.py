@@ -1,6 +1,7 @@
 """same_plans.py PROGRAM OTHER_PROGRAM [CORPUS]: both must write the same bytes for each model."""
 
 import json
+import random
 import subprocess
 import sys
 import tempfile
@@ -33,8 +34,17 @@ def files_of(program, job):
         return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
-def main(program, other, corpus=None):
-    jobs = list(JOBS)
+def write_buffers(folder, seed):
+    """Some of these are settled by a search, and so show the order of its random numbers."""
+    rng, path = random.Random(seed), folder / f"{seed}.csv"
+    starts = [rng.randrange(200) for _ in range(200)]
+    rows = [f"{i},{t},{t + rng.randint(1, 6)},{rng.randint(1, 999)}" for i, t in enumerate(starts)]
+    path.write_text("\n".join(["id,lower,upper,size", *rows]))
+    return path
+
+
+def main(folder, program, other, corpus=None):
+    jobs = JOBS + [["pack", write_buffers(folder, seed)] for seed in range(16)]
     for item in json.loads((corpus / "manifest.json").read_text()) if corpus else []:
         dims = [f"--dim={name}={size}" for name, size in item["dims"].items()]
         jobs.append(["plan", corpus / "models" / f"{item['name']}.onnx", *dims])
@@ -44,4 +54,5 @@ def main(program, other, corpus=None):
 
 
 if __name__ == "__main__":
-    main(*(Path(argument).absolute() for argument in sys.argv[1:]))
+    with tempfile.TemporaryDirectory() as work:
+        main(*(Path(argument).absolute() for argument in [work, *sys.argv[1:]]))
