@@ -13,7 +13,8 @@ SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 FIRMWARE = Path(__file__).parents[2] / "examples/firmware/run"
 
 needs_emulator = pytest.mark.skipif(
-    not os.environ.get("ONNX_MEMOPT_EMULATOR") and not shutil.which("qemu-system-arm"),
+    not os.environ.get("ONNX_MEMOPT_EMULATOR")
+    and not all(map(shutil.which, ("qemu-system-arm", "arm-none-eabi-gcc"))),
     reason="needs gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm",
 )
 
