@@ -37,6 +37,11 @@ Few<std::string> TermsOf(const Op& op) {
   return terms.size() == op.inputs.size() + 1 ? terms : Few<std::string>();
 }
 
+// A product of matrices, or of a vector and one matrix. Other vectors shift the result's axes.
+bool HasColumns(int32_t left_rank, int32_t right_rank) {
+  return left_rank >= 2 ? right_rank >= 2 : right_rank == 2;
+}
+
 Map MatMul(const Net& net, const Op& op, Cut cut) {
   const Slots slots = SlotsOf(op);
   const int32_t left_rank = net[op.inputs[0]].rank();
@@ -47,7 +52,7 @@ Map MatMul(const Net& net, const Op& op, Cut cut) {
   const auto is_matrix = [&](size_t slot) {
     return varies(slot) && net[op.Input(slot)].rank() > 1;
   };
-  if (left_rank < 2 || right_rank < 2 || std::ranges::any_of(slots.per_row, varies) ||
+  if (!HasColumns(left_rank, right_rank) || std::ranges::any_of(slots.per_row, varies) ||
       std::ranges::any_of(slots.per_column, is_matrix)) {
     return std::nullopt;
   }
@@ -66,7 +71,7 @@ Map MatMul(const Net& net, const Op& op, Cut cut) {
 Map FusedMatMul(const Net& net, const Op& op, Cut cut) {
   const int32_t from_end = net[op.outputs[0]].rank() - cut.axis;
   if (op.Int("transBatchA", 0) != 0 || op.Int("transBatchB", 0) != 0 ||
-      net[op.inputs[0]].rank() < 2 || net[op.inputs[1]].rank() < 2)
+      !HasColumns(net[op.inputs[0]].rank(), net[op.inputs[1]].rank()))
     return std::nullopt;
   if (from_end > 2) return MatMul(net, op, cut);
   const size_t slot = from_end == 2 ? 0 : 1;

@@ -1,4 +1,6 @@
 // Operators that change an axis's length and leave its positions in order.
+#include <bit>
+
 #include "onnx_memopt/model/ops/resize_modes.h"
 #include "onnx_memopt/shrink/maps/maps.h"
 
@@ -102,8 +104,18 @@ Map Resize(const Net& net, const Op& op, Cut cut) {
     return std::nullopt;
   }
   SliceMap map = Along(op, cut);
-  if (scale > 1) {
-    const std::optional<int64_t> margin = MarginOf(net, op);
+  // ONNX Runtime weighs two positions even at a scale of 1, and rounds differently at a tile's last
+  // one. If the scale is no power of two, it does so everywhere. Either can change a quantized
+  // code.
+  const NetTensor& input = net[op.inputs[0]];
+  const int32_t channels = input.rank() == 4 && scales[1] != 1 ? 3 : 1;
+  const bool is_weighed =
+      ResizeModes(op, net.opset).interpolation != "nearest" &&
+      (input.rank() < 4 ? !IsReal(input.type) : cut.axis != 0 && cut.axis != channels);
+  if (is_weighed && !IsReal(input.type) && !std::has_single_bit(static_cast<uint64_t>(scale)))
+    return std::nullopt;
+  if (scale > 1 || is_weighed) {
+    const std::optional<int64_t> margin = scale > 1 ? MarginOf(net, op) : 1;
     if (!margin || cut.outer != 1) return std::nullopt;
     map.inputs[0].map = {.low = -*margin * scale, .high = *margin * scale, .divisor = scale};
     map.overshoots = true;

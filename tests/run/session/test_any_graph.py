@@ -107,6 +107,23 @@ def test_random_quantized_images_keep_every_code(seed):
     assert assert_holds_at_any_limit(model, {"x": noise(*shape)}, 1 + seed % 2, tolerance=0)
 
 
+@pytest.mark.parametrize("scales", [(1, 1, 1, 1.5), (1, 1, 3, 2), (1, 2, 1.5, 1), (1, 4, 2, 1)])
+def test_interpolated_integers_keep_every_code(scales):
+    g = Graph(opset=17)
+    image = g.Expand(g.QuantizeLinear(g.input([1, 96, 96, 1]), 2.0, np.uint8(201)), [1, 96, 96, 96])
+    resized = g.Resize(image, "", np.float32(scales), mode="linear")
+    model = g.model(g.ReduceSum(g.Cast(resized, to=1), [3]))
+    assert_holds_at_any_limit(model, {"x": noise(1, 96, 96, 1)}, tolerance=0)
+
+
+def test_an_axis_that_keeps_its_length_is_interpolated_as_in_the_whole():
+    g = Graph(opset=17)
+    wide = g.Mul(g.input([1, 1, 4, 3000]), g.weight(16, 4, 1))
+    halved = g.Resize(wide, "", np.float32([1, 1, 0.5, 1]), mode="linear")
+    model = g.model(g.ReduceMax(g.Softmax(halved, axis=1), axes=[1]))
+    assert assert_holds_at_any_limit(model, {"x": noise(1, 1, 4, 3000)}, tolerance=0)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("shape", [(1, 1), (0, 5), (7, 1), (1, 301), (5, 97)])
 def test_attention_at_any_length(shape, causal):
@@ -136,9 +153,11 @@ def test_weights_are_cut_too(rows):
     assert assert_holds_at_any_limit(open_models.perceptron(512, 2), {"x": noise(rows, 512)})
 
 
-@pytest.mark.parametrize("width", [777, 1000, 1002])
-def test_weights_of_any_width_are_cut(width):
-    model, feeds = open_models.perceptron(width, 2), {"x": noise(3, width)}
+@pytest.mark.parametrize("shape", [(3, 777), (1, 1000), (2, 2, 1002), (1024,)])
+def test_weights_of_any_width_are_cut(shape):
+    g, width = Graph(opset=17), shape[-1]
+    model = g.model(g.dense(g.Tanh(g.dense(g.input(shape), width, width)), width, width))
+    feeds = {"x": noise(*shape)}
     assert assert_holds_at_any_limit(model, feeds)
     assert tightest(model.SerializeToString(), feeds)[1] < 4 * width**2
 
