@@ -16,6 +16,16 @@ namespace {
 
 constexpr int64_t kLeastLargeBytes = 1 << 20;
 
+bool Casts(const Node& node, ElementType to) {
+  return node.Is("Cast") && Recognize(node) != nullptr &&
+         node.Int("to", 0) == static_cast<int64_t>(to);
+}
+
+bool Widens(const Node& node, ElementType from) {
+  return Casts(node, ElementType::kFloat) &&
+         (from == ElementType::kFloat16 || from == ElementType::kBfloat16);
+}
+
 class ConstantFolder {
  public:
   explicit ConstantFolder(const Model& model) : model_(model), uses_(model) {}
@@ -30,14 +40,13 @@ class ConstantFolder {
           (!node.Is("Constant") && Recognize(node) == nullptr))
         continue;
       const ConstantHeader header = HeaderOf(*weight);
-      if (node.Is("Constant") || node.Is("Identity")) {
+      if (node.Is("Constant") || node.Is("Identity") || Casts(node, header.type)) {
         Replace(id, *weight);
-      } else if (node.Is("Cast") && node.Int("to", 0) == onnx::TensorProto::FLOAT &&
-                 (header.type == ElementType::kFloat16 || header.type == ElementType::kBfloat16)) {
+      } else if (Widens(node, header.type)) {
         Original::Widen(Replace(id, *weight));
-      } else if (TransposesForProducts(node, header)) {
-        Replace(id, *weight);
-        for (const NodeId product : uses_.Readers(output)) TransposeRight(patch_->Edit(product));
+      } else if (node.Is("Transpose") && header.dims.size() == 2 &&
+                 (node.Ints("perm").empty() || node.Ints("perm")[0] == 1)) {
+        FoldTransposition(id, *weight);
       }
     }
     return patch_ ? std::optional(std::move(*patch_).Apply()) : std::nullopt;
@@ -54,12 +63,19 @@ class ConstantFolder {
                                                                                           : nullptr;
   }
 
-  bool TransposesForProducts(const Node& node, const ConstantHeader& header) const {
-    const std::span<const int64_t> order = node.Ints("perm");
-    const auto multiplies = [&](NodeId id) { return MultipliesByIt(model_[id], node.outputs[0]); };
-    return node.Is("Transpose") && header.dims.size() == 2 && (order.empty() || order[0] == 1) &&
-           (header.type == ElementType::kFloat || header.type == ElementType::kFloat16) &&
-           std::ranges::all_of(uses_.Readers(node.outputs[0]), multiplies);
+  // The weight stays as it lies, if products are all that read the result, perhaps after a Cast.
+  void FoldTransposition(NodeId id, const onnx::TensorProto& weight) {
+    const ElementType type = HeaderOf(weight).type;
+    const NodeId next = uses_.OnlyReader(model_[id].outputs[0]);
+    const bool widens = next && model_[next].scope == kMainScope && Widens(model_[next], type);
+    const ValueId result = model_[widens ? next : id].outputs[0];
+    const auto multiplies = [&](NodeId reader) { return MultipliesByIt(model_[reader], result); };
+    if ((!widens && type != ElementType::kFloat && type != ElementType::kFloat16) ||
+        uses_.IsOutput(result) || !std::ranges::all_of(uses_.Readers(result), multiplies))
+      return;
+    onnx::TensorProto& made = Replace(widens ? next : id, weight);
+    if (widens) Original::Widen(made);
+    for (const NodeId product : uses_.Readers(result)) TransposeRight(patch_->Edit(product));
   }
 
   // The node's output becomes an initializer that names the same bytes as `weight`.

@@ -136,6 +136,8 @@ SPELLINGS = {
     "float16": lambda g, weight: g.Cast(weight.astype("float16"), to=1),
     "bfloat16": as_bfloat16,
     "transposed": lambda g, weight: g.Transpose(weight.T),
+    "cast to its own type": lambda g, weight: g.Cast(weight, to=1),
+    "transposed first": lambda g, weight: g.Cast(g.Transpose(weight.T.astype("float16")), to=1),
     "all": lambda g, weight: g.Transpose(g.Cast(as_constant(g, weight.T.astype("f2")), to=1)),
 }
 
