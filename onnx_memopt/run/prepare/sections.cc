@@ -15,6 +15,7 @@ namespace onnx_memopt::session {
 namespace {
 
 constexpr int64_t kLeastHiddenBytes = 256 << 10;
+constexpr int64_t kMostRewrittenBytes = 3 << 20;
 // A section starts only at a node with weights like these, so no fusion is cut in two.
 constexpr int64_t kLeastBytesToStart = 64 << 10;
 // A model may have none so large, so less will do once a section is overfull.
@@ -91,9 +92,17 @@ class Cutter {
     return node.op_type == "DequantizeLinear";
   }
 
+  // The convolution then keeps its plain layout, and whatever follows it stays a node of its own.
+  bool AreTooLargeToRewrite(const Node& node, ValueId filters) const {
+    return node.Is("Conv") && !ReadsCodes(model_, node) &&
+           WeightBytes(model_, filters) > kMostRewrittenBytes &&
+           !BytesOfStandIn(model_, uses_, filters);
+  }
+
   bool IsHidden(ValueId weight) const {
     const auto ignores = [&](NodeId reader) {
-      return follows_[reader] == 0 && IgnoresValues(model_[reader]);
+      return follows_[reader] == 0 &&
+             (IgnoresValues(model_[reader]) || AreTooLargeToRewrite(model_[reader], weight));
     };
     return model_[weight].dense != nullptr && !uses_.IsOutput(weight) &&
            WeightBytes(model_, weight) >= kLeastHiddenBytes &&

@@ -75,6 +75,11 @@ void Widen(onnx::TensorProto& filters, onnx::GraphProto& graph) {
 
 }  // namespace
 
+bool ReadsCodes(const Model& model, const Node& convolution) {
+  const NodeId maker = convolution.Input(0) ? model[convolution.inputs[0]].producer : NodeId();
+  return maker && model[maker].op_type == "DequantizeLinear";
+}
+
 std::optional<int64_t> BytesOfStandIn(const Model& model, const Uses& uses, ValueId weight) {
   const NodeId reader = uses.OnlyReader(weight);
   if (!reader || model[weight].dense == nullptr || model[weight].overridable) return std::nullopt;
@@ -84,11 +89,7 @@ std::optional<int64_t> BytesOfStandIn(const Model& model, const Uses& uses, Valu
       node.inputs[0] == weight || node.Int("group", 1) != 1 || !header.external ||
       (header.type != ElementType::kFloat && header.type != ElementType::kFloat16) ||
       header.dims.size() < 3 || header.Elements() == 0 || header.dims[1] % kInputs != 0 ||
-      header.dims[1] == kInputs)
-    return std::nullopt;
-  // Between quantized tensors, the optimizer quantizes the filters too.
-  if (const NodeId maker = model[node.inputs[0]].producer;
-      maker && model[maker].op_type == "DequantizeLinear")
+      header.dims[1] == kInputs || ReadsCodes(model, node))
     return std::nullopt;
   return BytesOf(ElementType::kFloat, header.Elements() / header.dims[1] * kInputs);
 }

@@ -14,6 +14,9 @@
 // Nothing is taken on trust: each element of a stand-in must come back as that reading predicts.
 namespace onnx_memopt::session {
 
+// Whether its input is dequantized. The optimizer may then quantize its filters too.
+bool ReadsCodes(const Model& model, const Node& convolution);
+
 // The size of the weight's stand-in. Nothing if it can have none.
 std::optional<int64_t> BytesOfStandIn(const Model& model, const Uses& uses, ValueId weight);
 

@@ -106,11 +106,12 @@ def test_float16_filters_are_rounded_as_in_onnx_runtime():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_a_first_load_keeps_a_limit_below_one_layers_filters(dtype, child, cache, tmp_path):
+@pytest.mark.parametrize("depth", [4096, 2052])
+def test_a_first_load_keeps_a_limit_below_one_layers_filters(dtype, depth, child, cache, tmp_path):
     g = Graph(opset=17, dtype=dtype)
-    x = g.conv(g.input([1, 4096, 5, 5]), 4096, 256, 3)
+    x = g.conv(g.input([1, depth, 5, 5]), depth, 256, 3)
     model = g.model(g.BatchNormalization(x, *g.weight(3, 256), abs(g.weight(256)) + 1))
-    feeds = {"x": noise(1, 4096, 5, 5).astype(dtype)}
+    feeds = {"x": noise(1, depth, 5, 5).astype(dtype)}
     peak, was_refused = child(model, feeds, within(16, tolerance=1e-2))
     assert not was_refused
     assert peak <= 16
