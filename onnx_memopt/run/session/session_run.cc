@@ -204,6 +204,7 @@ void SessionRun::RunPhase(const Phase& phase, ScopeId scope, size_t position) {
       ReleaseSpent({&premise.value, 1}, scope, phase.end);
   };
   if (phase.given_bytes > 0) release_spent();
+  if (phase.lone_string_bytes) account_.TakePeak();
   StepRunner runner(model_, engine_.weights_, engine_.kernels_, account_, make_output_, registers,
                     slack);
   try {
@@ -213,7 +214,10 @@ void SessionRun::RunPhase(const Phase& phase, ScopeId scope, size_t position) {
     throw;
   }
   release_spent();
-  Note(phase, held);
+  // No plan knows what a kernel takes that allocates its own outputs.
+  const int64_t unplanned =
+      phase.lone_string_bytes ? account_.TakePeak() - (held + phase.peak.bytes) : 0;
+  Note(phase, held + std::max<int64_t>(unplanned, 0));
   if (phase.lone_string_bytes) account_.Insist(*phase.lone_string_bytes);
   for (const auto& [value, from] : phase.stores) {
     if (engine_.program_.IsNeededFrom(value, phase.end)) values_[value] = registers[from];

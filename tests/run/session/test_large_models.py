@@ -1,6 +1,7 @@
 """Models larger than their limit: filters, int4 products, experts, and tiles of an image."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -204,6 +205,9 @@ PACKED_MUCH_LARGER = {
 
 @pytest.mark.parametrize("name", PACKED_MUCH_LARGER)
 def test_packing_keeps_the_least_limit_that_is_accepted(name, child, tmp_path):
+    processor = Path("/proc/cpuinfo").read_text()
+    if name == "float16 scales" and "asimd" in processor and "asimdhp" not in processor:
+        pytest.skip("ONNX Runtime's kernel has instructions that this processor lacks")
     model, x = PACKED_MUCH_LARGER[name]()
     onnx.save(model, tmp_path / "m.onnx")
     limit = tightest(tmp_path / "m.onnx", {"x": x})[1] / MIB + 0.1

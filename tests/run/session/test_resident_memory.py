@@ -114,6 +114,22 @@ def test_what_cannot_be_split_is_refused_before_it_passes_the_limit(name, child,
     assert peak <= 16
 
 
+def test_the_report_counts_memory_that_no_plan_knew(child, text_model):
+    script = """
+        meter = Meter()
+        session = onnx_memopt.InferenceSession("m.onnx", options(), memory="400MiB")
+        session.run(None, feeds)
+        print([meter.peak(), onnx_memopt.session_reports()[-1]["peak"] / MIB])"""
+    # Runtimes differ on how many windows this pool has, so only its kernel can tell.
+    path = text_model("""g (uint8[1,16,700,988] x) => (uint8[1,1,1,1] y) {
+        s = Constant<value = float {0.1}>()  z = Constant<value = uint8 {3}>()
+        means = com.microsoft.QLinearAveragePool<ceil_mode = 1, kernel_shape = [3, 3],
+            strides = [1, 2], pads = [1, 0, 0, 2]>(x, s, z, s, z)
+        y = ReduceMax(means) }""")
+    real, reported = child(path, {"x": np.ones((1, 16, 700, 988), "uint8")}, script)
+    assert real > 40 and reported > 0.9 * real
+
+
 def test_int4_weights_larger_than_the_limit(child, text_model):
     product = "com.microsoft.MatMulNBits<K = 1024, N = 1024, bits = 4, block_size = 32>"
     nodes = " ".join(
