@@ -53,7 +53,7 @@ def test_a_first_load_that_the_machine_cannot_hold_is_refused(memopt, tmp_path, 
         monkeypatch.setenv(SIZE, str(held // 1024 + 64))
         return onnx_memopt.InferenceSession(path, memory="auto")
 
-    with pytest.raises(onnx_memopt.CheckFailed, match="first load takes about 96.*cache --add"):
+    with pytest.raises(onnx_memopt.CheckFailed, match=r"first load takes about 96.*cache --add"):
         load()
     memopt("cache", "--add", path)
     session = load()
