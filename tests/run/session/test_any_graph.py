@@ -1,5 +1,6 @@
 """Whatever ONNX Runtime runs, a session runs with the same values, however little memory it has."""
 
+import platform
 import random
 
 import numpy as np
@@ -85,7 +86,8 @@ def test_random_chains_of_windows():
         model = RandomChain(seed).model()
         shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
         split += bool(assert_holds_at_any_limit(model, {"x": noise(*shape)}, 1 + seed % 2))
-    assert split > 15  # Fewer are split where channels are not padded to blocks, as on Arm.
+    # Fewer are split on Arm, where channels are not padded to blocks.
+    assert split > (15 if platform.machine() == "aarch64" else 20)
 
 
 @pytest.mark.parametrize("seed", range(24))
