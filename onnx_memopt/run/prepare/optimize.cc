@@ -149,9 +149,9 @@ class Optimizer {
         kCopiesOfWeights * std::ranges::max_element(sections, {}, &Section::bytes)->bytes;
     if (needed <= options_.available_bytes.value_or(needed)) return;
     Fail<CheckFailed>(
-        "{}: its first load takes about {}, and only {} is available; run `onnx-memopt cache "
-        "--add` "
-        "or `onnx-memopt prepare` with more memory, on this kind of processor",
+        "{}: its first load takes about {}, and only {} is available; run "
+        "`onnx-memopt cache --add` or `onnx-memopt prepare` with more memory, on this kind of "
+        "processor",
         Printable(model_.path().string()), HumanBytes(needed),
         HumanBytes(options_.available_bytes.value_or(0)));
   }

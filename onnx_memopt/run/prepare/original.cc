@@ -2,9 +2,7 @@
 
 #include <onnx/onnx_pb.h>
 
-#include <algorithm>
-#include <array>
-#include <bit>
+#include <cstring>
 
 #include "onnx_memopt/base/fail.h"
 #include "onnx_memopt/base/text.h"
@@ -83,9 +81,11 @@ void Original::Read(const ExternalData& data, int64_t offset, std::span<char> in
     const int64_t count = std::ssize(into) / 4;
     runtime::Array narrow{type, {count}, std::string(2 * count, '\0')};
     Read({data.location.substr(mark.size()), data.offset / 2}, offset / 2, narrow.bytes);
-    for (char* at = into.data(); const double number : runtime::Numbers(narrow))
-      at =
-          std::ranges::copy(std::bit_cast<std::array<char, 4>>(static_cast<float>(number)), at).out;
+    for (size_t at = 0; const double number : runtime::Numbers(narrow)) {
+      const auto wide = static_cast<float>(number);
+      std::memcpy(&into[at], &wide, sizeof wide);
+      at += sizeof wide;
+    }
     return;
   }
   if (bytes_ && data.location == kInItself) {

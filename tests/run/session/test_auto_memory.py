@@ -1,14 +1,13 @@
 """`memory="auto"`, wherever a limit can be given. Lambda's variable makes the machine small."""
 
 import json
-import re
 import sys
-from pathlib import Path
 
 import onnx
 import onnxruntime as ort
 import open_models
 import pytest
+from resident import status
 from session_kit import MIB, assert_like_stock, child_environment, noise, options
 from shrink_graphs import Graph
 
@@ -49,8 +48,7 @@ def test_a_first_load_that_the_machine_cannot_hold_is_refused(memopt, tmp_path, 
     onnx.save(g.model(g.MatMul(g.input(["n", 2048]), g.Neg(g.weight(2048, 4096)))), path)
 
     def load():
-        held = int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-        monkeypatch.setenv(SIZE, str(held // 1024 + 64))
+        monkeypatch.setenv(SIZE, str(int(status("VmRSS")) + 64))
         return onnx_memopt.InferenceSession(path, memory="auto")
 
     with pytest.raises(onnx_memopt.CheckFailed, match=r"first load takes about 96.*cache --add"):
